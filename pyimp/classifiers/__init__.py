@@ -1,0 +1,1 @@
+"""The six methods of the cpfa workflow, each a scikit-learn estimator."""

@@ -1,0 +1,173 @@
+"""What the six methods share: the estimator contract, and tuning over a grid."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from pyimp._checks import as_list, check_choice, check_number
+from pyimp._tables import fit_features, fit_labels, new_features
+
+Grid = Mapping[str, Sequence[Any]]
+
+# Equal errors can differ by the rounding of their means over folds.
+TIE = 1e-12
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A tuning parameter: its check, and the values tried by default."""
+
+    check: Callable[[Any, str], Any]
+    default_grid: tuple[Any, ...]
+    ascending: bool = True  # Whether a given grid is sorted, which decides who wins a tie.
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Checked training rows, in which every class occurs.
+
+    Attributes
+    ----------
+    X : float64 ndarray of shape (n_rows, n_features)
+    y : int64 ndarray of shape (n_rows,)
+        Class codes from 0.
+    class_weights : float64 ndarray of shape (n_classes,)
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    class_weights: np.ndarray
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_weights)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each row's weight."""
+        return self.class_weights[self.y]
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The cross-validated error of each point of a grid."""
+
+    points: list[dict[str, Any]]
+    errors: np.ndarray
+
+    @property
+    def best(self) -> int:
+        """The first point with the least error."""
+        return int(np.argmax(self.errors <= self.errors.min() + TIE))
+
+
+def grid_points(grid: Grid) -> list[dict[str, Any]]:
+    """List all combinations, the first parameter varying fastest."""
+    return [
+        dict(zip(grid, values[::-1], strict=True)) for values in itertools.product(*list(grid.values())[::-1])
+    ]
+
+
+def cross_validate(
+    predict: Callable[[int, np.ndarray], np.ndarray], y: np.ndarray, folds: np.ndarray, n_points: int
+) -> np.ndarray:
+    """Return each grid point's error rate, averaged over folds.
+
+    ``predict(fold, held_out)`` gives the codes predicted for the held-out rows, one row for each point.
+    """
+    rates = np.empty((folds.max() + 1, n_points))
+    for fold in range(len(rates)):
+        held_out = folds == fold
+        rest = y[~held_out]
+        predicted = predict(fold, held_out) if np.ptp(rest) else rest[0]
+        rates[fold] = np.mean(predicted != y[held_out], axis=-1)
+    return rates.mean(axis=0)
+
+
+class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
+    """A classifier that can score its whole grid on a fold at once."""
+
+    parameters: ClassVar[dict[str, Parameter]]
+    # R's forest and RDA always give each class the same total weight, whatever its `prior` says.
+    follows_prior: ClassVar[bool] = True
+    class_weight: Any
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to features of shape (n_samples, n_features) and labels of any type."""
+        settings = {name: each.check(getattr(self, name), name) for name, each in self.parameters.items()}
+        matrix = fit_features(self, X)
+        codes = fit_labels(self, X, y)
+        self._fit(Training(matrix, codes, self._class_weights(self.classes_, codes)), settings)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
+        return self._probabilities(new_features(self, X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class, the first on a tie."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    @classmethod
+    def check_grid(cls, grid: Mapping[str, Any]) -> Grid:
+        """Return the default grid with the values in `grid` checked and put in."""
+        checked = {name: list(each.default_grid) for name, each in cls.parameters.items()}
+        for name, values in grid.items():
+            parameter = cls.parameters[check_choice(name, f"A grid key of {cls.__name__}", cls.parameters)]
+            distinct = list(dict.fromkeys(parameter.check(value, name) for value in as_list(values)))
+            if not distinct:
+                raise ValueError(f"The grid for {name} is empty. Give a value, or leave the key out.")
+            checked[name] = sorted(distinct) if parameter.ascending else distinct
+        return checked
+
+    def tune(self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid) -> Tuning:
+        """Cross-validate a grid from `check_grid` on a checked matrix, class codes and fold codes."""
+        classes, y = np.unique(y, return_inverse=True)
+        class_weights = self._class_weights(classes, y)
+
+        def predict(fold: int, held_out: np.ndarray) -> np.ndarray:
+            present, codes = np.unique(y[~held_out], return_inverse=True)
+            train = Training(X[~held_out], codes, class_weights[present])
+            return present[self._predict_grid(train, X[held_out], grid, fold)]
+
+        points = grid_points(grid)
+        return Tuning(points, cross_validate(predict, y, folds, len(points)))
+
+    def _class_weights(self, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        if isinstance(self.class_weight, Mapping):
+            return weights_by_class(self.class_weight, classes)
+        if check_choice(self.class_weight, "class_weight, unless it is a mapping,", ["balanced", None]):
+            return len(codes) / len(classes) / np.bincount(codes)
+        return np.ones(len(classes))
+
+    @abstractmethod
+    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+        """Set the fitted attributes, given the checked value of each of `parameters`."""
+
+    @abstractmethod
+    def _probabilities(self, X: np.ndarray) -> np.ndarray:
+        """Return the class probabilities of a checked matrix."""
+
+    @abstractmethod
+    def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
+        """Return the class codes predicted for `X`, of shape (n_points, n_rows), in `grid_points` order."""
+
+
+def weights_by_class(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
+    """Return the weight of each class; one that the mapping leaves out weighs 1."""
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    return np.array(
+        [
+            check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0, ends="()")
+            for label in labels
+        ]
+    )

@@ -1,0 +1,1 @@
+"""The multiway part of pyimp."""

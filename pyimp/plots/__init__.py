@@ -1,0 +1,1 @@
+"""Matplotlib figures of plain arrays and frames. Import it where it is used: matplotlib loads slowly."""

@@ -1,0 +1,1 @@
+"""Run the R packages through rpy2 and compare them with pyimp."""
