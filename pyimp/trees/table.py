@@ -1,5 +1,6 @@
 """The node table that holds every kind of tree, and its traversal."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,25 +10,8 @@ from scipy.special import expit, softmax
 from pyimp._kernel import kernel
 
 LEAF = -1
-_BLOCK = 256  # Rows walked through one tree at a time, so that both stay in the cache.
-
-
-@kernel
-def _find_leaves(
-    X: np.ndarray,
-    feature: np.ndarray,
-    threshold: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    roots: np.ndarray,
-    leaves: np.ndarray,
-) -> None:
-    for tree in range(len(roots)):
-        for row in range(len(X)):
-            node = roots[tree]
-            while left[node] != LEAF:
-                node = left[node] if X[row, feature[node]] <= threshold[node] else right[node]
-            leaves[tree, row] = node
+_ROWS = 1024  # Rows walked through a tree together.
+_WALKS = 2**17  # Pairs of a tree and a row in one call of a kernel: their leaves stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +19,7 @@ class NodeTable:
     """The nodes of any number of trees, one after another.
 
     A row goes to `left` when its `feature` is at most `threshold`, else to `right`. Both are positions
-    in the whole table, later than the node itself. A leaf has -1 in all three. A merge link has
+    in the whole table, later in the same tree. A leaf has -1 in all three. A merge link has
     `feature` -1 and ``left == right``, so a "tree" may be any acyclic graph.
 
     Attributes
@@ -55,11 +39,65 @@ class NodeTable:
     value: np.ndarray
     roots: np.ndarray
 
+    def __post_init__(self) -> None:
+        # Kernels check no bounds, and a table may come from a damaged file.
+        for name in ("feature", "left", "right", "roots"):
+            _set_array(self, name, np.int32, 1)
+        _set_array(self, "threshold", np.float64, 1)
+        _set_array(self, "value", np.float64, 2)
+        feature, left, right, n_nodes = self.feature, self.left, self.right, len(self.value)
+        _require(
+            len(feature) == len(left) == len(right) == len(self.threshold) == n_nodes,
+            "the node arrays differ in length",
+        )
+        edges = np.concatenate([[0], self.roots, [n_nodes]])
+        sizes = edges[1:] - edges[:-1]
+        _require(sizes[0] >= 0 and (sizes[1:] > 0).all(), "the roots are not ascending nodes")
+        inside = np.minimum(left, right) > np.arange(n_nodes, dtype=np.int32)
+        inside &= np.maximum(left, right) < np.repeat(edges[1:].astype(np.int32), sizes)
+        unsplit = (feature == LEAF) & (left == right)
+        _require(
+            ((inside & (feature >= 0)) | (unsplit & (inside | (left == LEAF)))).all(),
+            "a node is neither a leaf nor a split or link to later nodes of its tree",
+        )
+
+    @staticmethod
+    def concatenate(tables: Sequence["NodeTable"]) -> "NodeTable":
+        """Return one table with the trees of all `tables`, in order."""
+        if len(tables) == 1:
+            return tables[0]
+        starts = np.cumsum([0] + [len(table.left) for table in tables[:-1]], dtype=np.int32)
+
+        def join(name: str) -> np.ndarray:
+            parts = [getattr(table, name) for table in tables]
+            if name in ("left", "right", "roots"):
+                parts = [part + start * (part != LEAF) for part, start in zip(parts, starts, strict=True)]
+            return np.concatenate(parts)
+
+        return NodeTable(*map(join, ("feature", "threshold", "left", "right", "value", "roots")))
+
     def leaves(self, X: np.ndarray) -> np.ndarray:
         """Return the leaf that each row reaches in each tree, of shape (n_trees, n_rows)."""
         leaves = np.empty((len(self.roots), len(X)), dtype=np.int32)
-        _find_leaves(X, self.feature, self.threshold, self.left, self.right, self.roots, leaves)
+        for trees, rows, block in self._leaf_blocks(X):
+            leaves[trees, rows] = block
         return leaves
+
+    def _leaf_blocks(self, X: np.ndarray) -> Iterator[tuple[slice, slice, np.ndarray]]:
+        """Yield some trees, some rows and their leaves, until all pairs are covered."""
+        needed = int(self.feature.max(initial=0)) + 1
+        if X.shape[1] < needed:
+            raise ValueError(f"X has {X.shape[1]} features, but the trees use {needed}.")
+        walking = np.empty(_ROWS, dtype=np.uint32)
+        step = _WALKS // min(max(len(X), 1), _ROWS)
+        for first in range(0, len(self.roots), step):
+            trees = slice(first, first + step)
+            for start in range(0, len(X), _ROWS):
+                rows = slice(start, start + _ROWS)
+                roots, part = self.roots[trees], X[rows]
+                block = np.empty((len(roots), len(part)), dtype=np.int32)
+                _find_leaves(part, self.feature, self.threshold, self.left, self.right, roots, walking, block)
+                yield trees, rows, block
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +122,21 @@ class TreeSum:
     offset: np.ndarray
     link: Literal["identity", "logistic", "softmax"] = "identity"
 
+    def __post_init__(self) -> None:
+        _set_array(self, "column", np.int32, 1)
+        _set_array(self, "offset", np.float64, 1)
+        _require(isinstance(self.nodes, NodeTable), "the nodes are not a NodeTable")
+        _require(len(self.column) == len(self.nodes.roots), "the trees and their columns differ in number")
+        last = len(self.offset) - self.nodes.value.shape[1]
+        _require(((self.column >= 0) & (self.column <= last)).all(), "a tree adds to a missing output")
+        _require(self.link in ("identity", "logistic", "softmax"), f"the link {self.link!r} is unknown")
+        _require(self.link != "logistic" or len(self.offset) == 1, "a logistic link needs one output")
+
     def totals(self, X: np.ndarray) -> np.ndarray:
         """Return the sums before the link, of shape (n_rows, n_outputs)."""
         totals = np.tile(self.offset, (len(X), 1))
-        for start in range(0, len(X), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            _add_leaves(self.nodes.leaves(X[rows]), self.nodes.value, self.column, totals[rows])
+        for trees, rows, leaves in self.nodes._leaf_blocks(X):
+            _add_leaves(leaves, self.nodes.value, self.column[trees], totals[rows])
         return totals
 
     def apply_link(self, totals: np.ndarray) -> np.ndarray:
@@ -103,9 +150,59 @@ class TreeSum:
         return self.apply_link(self.totals(X))
 
 
+def _require(holds: bool | np.bool_, fault: str) -> None:
+    if not holds:
+        raise ValueError(f"These trees are damaged: {fault}. Fit the model again.")
+
+
+def _set_array(owner: object, name: str, dtype: type, ndim: int) -> None:
+    """Give a field of a frozen dataclass the one array type that the kernels take."""
+    array = np.asarray(getattr(owner, name))
+    fits = array.ndim == ndim and np.can_cast(array.dtype, dtype, "same_kind")
+    _require(fits, f"{name} is a {array.ndim}-dimensional array of {array.dtype}")
+    object.__setattr__(owner, name, np.require(array, dtype, ["C", "W", "A"]))
+
+
+@kernel
+def _find_leaves(
+    X: np.ndarray,
+    feature: np.ndarray,
+    threshold: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    roots: np.ndarray,
+    walking: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """Take all rows down a tree one level at a time, keeping a list of those that are still walking.
+
+    No step waits for another or branches on the data, so the processor overlaps many of them. Unsigned
+    indices spare the test for counting from the end.
+    """
+    for tree in range(len(roots)):
+        root = roots[tree]
+        column, cut, low, high = max(feature[root], 0), threshold[root], left[root], right[root]
+        low, high = max(low, root), max(high, root)
+        count = 0
+        for row in range(len(X)):
+            leaves[tree, row] = child = high + (low - high) * (X[row, column] <= cut)
+            walking[np.uint32(count)] = row
+            count += left[np.uint32(child)] != LEAF
+        while count:
+            n_walking, count = count, 0
+            for position in range(n_walking):
+                row = walking[position]
+                node = np.uint32(leaves[tree, row])
+                goes_left = X[row, max(feature[node], 0)] <= threshold[node]
+                leaves[tree, row] = child = right[node] + (left[node] - right[node]) * goes_left
+                walking[np.uint32(count)] = row
+                count += left[np.uint32(child)] != LEAF
+
+
 @kernel
 def _add_leaves(leaves: np.ndarray, value: np.ndarray, column: np.ndarray, totals: np.ndarray) -> None:
     for tree in range(len(leaves)):
-        for row in range(len(totals)):
-            for output in range(value.shape[1]):
-                totals[row, column[tree] + output] += value[leaves[tree, row], output]
+        for output in range(value.shape[1]):
+            place = column[tree] + output
+            for row in range(len(totals)):
+                totals[row, place] += value[np.uint32(leaves[tree, row]), output]

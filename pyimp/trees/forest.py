@@ -1,0 +1,136 @@
+"""Random forests, with the rules of R's randomForest for features tried and node sizes."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pyimp._kernel import kernel
+from pyimp.trees._cart import Batch, Rules, grow_batches
+from pyimp.trees.table import LEAF, NodeTable, TreeSum
+
+
+def regression_forest(
+    X: np.ndarray, y: np.ndarray, *, n_trees: int, node_size: int, seed: int
+) -> tuple[TreeSum, np.ndarray]:
+    """Fit a regression forest that tries a third of the features at each node.
+
+    Parameters
+    ----------
+    X : float64 ndarray of shape (n_rows, n_features)
+    y : ndarray of shape (n_rows, n_outputs)
+        Class indicators give class probabilities.
+    n_trees : int
+    node_size : int
+        Below the root, a node of at most this many bootstrap draws is not split.
+    seed : int
+
+    Returns
+    -------
+    forest : TreeSum
+    out_of_bag : ndarray of shape (n_rows, n_outputs)
+        The mean prediction of the trees that did not draw the row; the mean of `y` if all did.
+    """
+    # A power of two scales exactly, and keeps squares of any unit from overflowing or vanishing.
+    exponent = np.frexp(np.abs(y).max().astype(np.float64))[1]
+    targets = np.ldexp(y, -exponent, dtype=np.float64)
+    rules = Rules(max(X.shape[1] // 3, 1), node_size, True, seed)
+    totals, counts, tables = np.zeros(y.shape), np.zeros(len(y)), []
+    for batch in grow_batches(X, targets, np.ones(len(y)), n_trees, rules):
+        _add_out_of_bag(_table(batch, batch.mean).leaves(X), batch.draws, batch.mean, totals, counts)
+        tables.append(_table(batch, np.ldexp(batch.mean / n_trees, exponent)))
+    totals[counts == 0] = targets.mean(axis=0)
+    return _forest(tables), np.ldexp(totals / np.maximum(counts, 1)[:, None], exponent)
+
+
+def voting_forest(
+    X: np.ndarray, y: np.ndarray, class_weights: np.ndarray, *, n_trees: int, node_size: int, seed: int
+) -> TreeSum:
+    """Fit a forest to class codes `y`. Its outputs are each class's share of the trees' votes.
+
+    Below the root, a node of at most `node_size` distinct rows is not split.
+    """
+    shares = np.eye(len(class_weights)) / n_trees
+    batches = _voting_batches(X, y, class_weights, n_trees, node_size, seed)
+    return _forest([_table(batch, shares[batch.vote]) for batch in batches])
+
+
+def forest_votes(
+    X: np.ndarray,
+    y: np.ndarray,
+    class_weights: np.ndarray,
+    X_new: np.ndarray,
+    *,
+    n_trees: Sequence[int],
+    node_sizes: Sequence[int],
+    seed: int,
+) -> np.ndarray:
+    """Return the votes on `X_new` of `voting_forest` at every setting, from one set of trees.
+
+    The shape is (len(node_sizes), len(n_trees), n_new_rows, n_classes).
+    """
+    counts, count_index = np.unique(n_trees, return_inverse=True)
+    sizes, size_index = np.unique(node_sizes, return_inverse=True)
+    stage = np.searchsorted(counts, np.arange(counts[-1]), side="right")
+    votes = np.zeros((len(counts), len(X_new), len(sizes) + 1, len(class_weights)), dtype=np.int32)
+    # For a node of each size, how many of the settings would split it.
+    splitters = np.searchsorted(sizes, np.arange(len(X) + 1))
+    for batch in _voting_batches(X, y, class_weights, int(counts[-1]), int(sizes[0]), seed):
+        _add_votes(batch, X_new, splitters, stage, votes)
+        stage = stage[len(batch.roots) :]
+    return votes.cumsum(axis=0).cumsum(axis=2).transpose(2, 0, 1, 3)[np.ix_(size_index, count_index)]
+
+
+def _voting_batches(
+    X: np.ndarray, y: np.ndarray, class_weights: np.ndarray, n_trees: int, node_size: int, seed: int
+) -> Iterator[Batch]:
+    # The second of two indicators would only double every gain.
+    indicators = y[:, None] == np.arange(1 if len(class_weights) == 2 else len(class_weights))
+    rules = Rules(math.isqrt(X.shape[1]), node_size, False, seed)
+    return grow_batches(X, indicators, class_weights[y], n_trees, rules)
+
+
+def _table(batch: Batch, value: np.ndarray) -> NodeTable:
+    left = batch.left.copy()
+    right = left + (left != LEAF)
+    return NodeTable(batch.feature.copy(), batch.threshold.copy(), left, right, value, batch.roots.copy())
+
+
+def _forest(tables: list[NodeTable]) -> TreeSum:
+    nodes = NodeTable.concatenate(tables)
+    return TreeSum(nodes, np.zeros(len(nodes.roots), dtype=np.int32), np.zeros(nodes.value.shape[1]))
+
+
+@kernel
+def _add_out_of_bag(
+    leaves: np.ndarray, draws: np.ndarray, mean: np.ndarray, totals: np.ndarray, counts: np.ndarray
+) -> None:
+    for tree in range(len(leaves)):
+        for row in range(len(counts)):
+            counts[row] += draws[tree, row] == 0
+        for output in range(mean.shape[1]):
+            for row in range(len(counts)):
+                totals[row, output] += (draws[tree, row] == 0) * mean[np.uint32(leaves[tree, row]), output]
+
+
+@kernel
+def _add_votes(
+    batch: Batch, X: np.ndarray, splitters: np.ndarray, stage: np.ndarray, votes: np.ndarray
+) -> None:
+    """Count each tree's votes at all node sizes, as differences from the next smaller node size.
+
+    On a row's way down, each node decides for the sizes that split its parent but would not split it.
+    """
+    for tree in range(len(batch.roots)):
+        for row in range(len(X)):
+            tally = votes[stage[tree], row]
+            node, undecided = np.uint32(batch.roots[tree]), len(tally) - 1
+            while batch.left[node] != LEAF:
+                goes_right = X[row, np.uint32(batch.feature[node])] > batch.threshold[node]
+                node = np.uint32(batch.left[node] + goes_right)
+                remaining = splitters[np.uint32(batch.size[node])]
+                tally[remaining, batch.vote[node]] += 1
+                tally[undecided, batch.vote[node]] -= 1
+                undecided = remaining
+            tally[0, batch.vote[node]] += 1
+            tally[undecided, batch.vote[node]] -= 1
