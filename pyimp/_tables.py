@@ -157,3 +157,10 @@ def fit_labels(estimator: BaseEstimator, X: Any, y: Any) -> np.ndarray:
         raise ValueError(f"y holds one class only, {classes.tolist()[0]!r}; at least two are needed.")
     estimator.classes_ = classes
     return codes
+
+
+def as_pandas(frame: Any) -> pd.DataFrame:
+    """Return a pandas frame as it is, and a polars frame as a pandas one."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    return pd.DataFrame({label: frame[label].to_numpy() for label in frame.columns})
