@@ -1,0 +1,87 @@
+"""What a model predicts once columns are replaced: the interface, and the way that suits any model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from pyimp.permutation._data import Replacement, Table
+
+# A "label" is one class code for each row. The others have a last axis of classes or responses.
+Output = Literal["label", "probability", "score", "value"]
+Outputs = dict[Output, np.ndarray]
+
+# One prediction gets enough rows to hide its overhead, and few enough that its arrays stay in the cache.
+STACK_ROWS = 2**13
+STACK_CELLS = 2**21
+
+
+class Evaluator(ABC):
+    """A model bound to the rows that it is judged on."""
+
+    table: Table
+
+    @abstractmethod
+    def intact(self, rows: slice) -> Outputs:
+        """Return the outputs for unchanged rows, each of shape (n_rows, ...)."""
+
+    @abstractmethod
+    def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
+        """Yield the outputs under each replacement, each of shape (n_shuffles, n_rows, ...)."""
+
+
+class StackedEvaluator(Evaluator):
+    """Predicts many shuffled copies of the rows in one call."""
+
+    def __init__(self, predict: Callable[[Any], Outputs], table: Table) -> None:
+        self.predict, self.table = predict, table
+        self.capacity = max(1, min(STACK_ROWS, STACK_CELLS // table.row_cells))
+
+    def intact(self, rows: slice) -> Outputs:
+        return self.predict(self.table.stack(rows, 1, []))
+
+    def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
+        waiting: list[Replacement] = []
+        for each in replacements:
+            if waiting and (len(waiting) + 1) * each.values[0].size > self.capacity:
+                yield from self._together(rows, waiting)
+                waiting = []
+            waiting.append(each)
+        yield from self._together(rows, waiting)
+
+    def _together(self, rows: slice, replacements: list[Replacement]) -> Iterator[Outputs]:
+        _, n_shuffles, n_rows = replacements[0].values.shape
+        outputs = self.predict(self.table.stack(rows, len(replacements) * n_shuffles, replacements))
+        shape = (n_rows, len(replacements), n_shuffles)
+        for index in range(len(replacements)):
+            yield {
+                name: array.reshape(shape + array.shape[1:])[:, index].swapaxes(0, 1)
+                for name, array in outputs.items()
+            }
+
+
+@dataclass(frozen=True)
+class Head:
+    """The last step of a linear model or a tree ensemble, from its sums to the `wanted` outputs."""
+
+    link: Literal["identity", "exp", "logistic", "softmax"]
+    wanted: Collection[Output]
+
+    def __call__(self, totals: np.ndarray) -> Outputs:
+        return {name: self._output(name, totals) for name in self.wanted}
+
+    def _output(self, name: Output, totals: np.ndarray) -> np.ndarray:
+        if name == "label":
+            return (
+                (totals[..., 0] > 0).astype(np.int64) if self.link == "logistic" else totals.argmax(axis=-1)
+            )
+        if self.link == "logistic":
+            totals = np.concatenate([-totals, totals], axis=-1)
+        if name == "score" or self.link == "identity":
+            return totals
+        if self.link == "softmax":
+            return softmax(totals, axis=-1)
+        return np.exp(totals) if self.link == "exp" else expit(totals)
