@@ -52,6 +52,18 @@ class Training:
         """Each row's weight."""
         return self.class_weights[self.y]
 
+    def centred(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the features' means, and the features less them, in which a constant is exactly 0."""
+        shifted = self.X - self.X[0]
+        shift = shifted.sum(axis=0) / len(shifted)
+        return self.X[0] + shift, shifted - shift
+
+    def without(self, held_out: np.ndarray) -> tuple[np.ndarray, "Training"]:
+        """Return the classes that occur outside a mask of rows, and those rows with the classes recoded."""
+        rest = self.y[~held_out]
+        present = np.flatnonzero(np.bincount(rest))
+        return present, Training(self.X[~held_out], present.searchsorted(rest), self.class_weights[present])
+
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
@@ -87,6 +99,18 @@ def cross_validate(
         predicted = predict(fold, held_out) if np.ptp(rest) else rest[0]
         rates[fold] = np.mean(predicted != y[held_out], axis=-1)
     return rates.mean(axis=0)
+
+
+def deal_folds(y: np.ndarray, n_folds: int) -> np.ndarray:
+    """Return stratified fold codes, by dealing the rows of one class after another in turn."""
+    return np.argsort(np.argsort(y, kind="stable")) % n_folds
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Turn scores of shape (n_classes, n_rows) into probabilities of shape (n_rows, n_classes)."""
+    # NumPy reduces over a short first axis many times faster than over a short last one.
+    odds = np.exp(scores - scores.max(axis=0))
+    return (odds / odds.sum(axis=0)).T
 
 
 class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -129,15 +153,21 @@ class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
     def tune(self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid) -> Tuning:
         """Cross-validate a grid from `check_grid` on a checked matrix, class codes and fold codes."""
         classes, y = np.unique(y, return_inverse=True)
-        class_weights = self._class_weights(classes, y)
+        return self._tune(Training(X, y, self._class_weights(classes, y)), folds, grid)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # scikit-learn would take the parameter `lambda_` for a fitted attribute.
+        return hasattr(self, "classes_")
+
+    def _tune(self, train: Training, folds: np.ndarray, grid: Grid) -> Tuning:
+        """Score the grid fold by fold. A method whose folds share work overrides this."""
 
         def predict(fold: int, held_out: np.ndarray) -> np.ndarray:
-            present, codes = np.unique(y[~held_out], return_inverse=True)
-            train = Training(X[~held_out], codes, class_weights[present])
-            return present[self._predict_grid(train, X[held_out], grid, fold)]
+            present, rest = train.without(held_out)
+            return present[self._predict_grid(rest, train.X[held_out], grid, fold)]
 
         points = grid_points(grid)
-        return Tuning(points, cross_validate(predict, y, folds, len(points)))
+        return Tuning(points, cross_validate(predict, train.y, folds, len(points)))
 
     def _class_weights(self, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
         if isinstance(self.class_weight, Mapping):
@@ -154,9 +184,9 @@ class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         """Return the class probabilities of a checked matrix."""
 
-    @abstractmethod
     def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         """Return the class codes predicted for `X`, of shape (n_points, n_rows), in `grid_points` order."""
+        raise NotImplementedError("A classifier defines either _predict_grid or _tune.")
 
 
 def weights_by_class(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
