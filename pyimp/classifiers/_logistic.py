@@ -1,0 +1,144 @@
+"""Penalised logistic regression, tuned as glmnet tunes it."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pyimp._checks import check_number
+from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, Tuning, deal_folds, softmax
+from pyimp.classifiers._elastic_net import Problem
+
+OWN_FOLDS = 10
+
+
+def _check_lambda(value: Any, name: str) -> float | None:
+    return None if value is None else check_number(value, name, 0)
+
+
+class PLR(GridClassifier):
+    """Logistic regression with an elastic-net penalty, binary or multinomial.
+
+    It minimises the weighted mean of ``-log P(y | x)`` plus
+    ``lambda_ (alpha sum(|b|) + (1 - alpha) sum(b^2) / 2)``. Intercepts are free, and the features are not
+    standardised.
+
+    Parameters
+    ----------
+    alpha : float in [0, 1], default 0.5
+        0 is ridge regression and 1 is the lasso.
+    lambda_ : float or None, default None
+        The strength of the penalty. None searches glmnet's path of up to 100 values: `fit` then takes the
+        strongest with the least weighted error in 10 stratified folds.
+    class_weight : "balanced", mapping or None, default "balanced"
+        The weight of each row of a class. "balanced" gives every class the same total.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_features)
+        With two classes it has one row, for the log odds of the second.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    penalty_ : float
+        The value of lambda used.
+
+    Notes
+    -----
+    The coefficients are those of R's ``glmnet(standardize = FALSE)`` run to convergence; its default
+    tolerance leaves them up to 1e-3 away. One feature and classes of one row are allowed.
+
+    Examples
+    --------
+    >>> X = [[-2, 1], [-1, -1], [1, -1], [2, 1]]
+    >>> PLR(alpha=1, lambda_=0.1).fit(X, [0, 0, 1, 1]).coef_.round(2)
+    array([[1.78, 0.  ]])
+    """
+
+    parameters: ClassVar = {
+        "alpha": Parameter(partial(check_number, low=0, high=1), (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)),
+        "lambda_": Parameter(_check_lambda, (None,), ascending=False),
+    }
+
+    def __init__(
+        self, *, alpha: float = 0.5, lambda_: float | None = None, class_weight: Any = "balanced"
+    ) -> None:
+        self.alpha = alpha
+        self.lambda_ = lambda_
+        self.class_weight = class_weight
+
+    @classmethod
+    def check_grid(cls, grid: Mapping[str, Any]) -> Grid:
+        """Return the default grid with the values in `grid` checked and put in, the largest lambda first."""
+        checked = super().check_grid(grid)
+        lambdas = checked["lambda_"]
+        if None in lambdas and len(lambdas) > 1:
+            raise ValueError(f"The grid for lambda_ is {lambdas}. Give numbers, or None alone for the path.")
+        return {**checked, "lambda_": sorted(lambdas, reverse=True)}
+
+    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+        alpha, penalty = settings["alpha"], settings["lambda_"]
+        if penalty is None:
+            tuning = self._tune(train, deal_folds(train.y, OWN_FOLDS), {"alpha": [alpha], "lambda_": [None]})
+            penalty = tuning.points[tuning.best]["lambda_"]
+        mean, problem = _centred_problem(train)
+        coef = problem.solve(alpha, np.array([penalty]))[0]
+        intercept = coef[:, 0] - coef[:, 1:] @ mean
+        self.coef_ = coef[:, 1:].copy()
+        self.intercept_ = intercept - intercept.mean() if len(coef) > 1 else intercept
+        self.penalty_ = penalty
+
+    def _probabilities(self, X: np.ndarray) -> np.ndarray:
+        scores = self.coef_ @ X.T + self.intercept_[:, None]
+        return softmax(scores if len(scores) > 1 else np.vstack([np.zeros(len(X)), scores]))
+
+    def _tune(self, train: Training, folds: np.ndarray, grid: Grid) -> Tuning:
+        """Score every alpha's penalties, by glmnet's rules or, as it needs three folds, by cpfa's for two."""
+        automatic = grid["lambda_"][0] is None
+        _, whole = _centred_problem(train)
+        paths = {
+            alpha: whole.automatic_path(alpha)[0] if automatic else np.array(grid["lambda_"])
+            for alpha in grid["alpha"]
+        }
+        points = [{"alpha": alpha, "lambda_": each} for alpha in paths for each in paths[alpha].tolist()]
+        sizes = np.bincount(folds)
+        shares = whole.weights if len(sizes) > 2 else 0.5 / sizes[folds]
+        errors = np.zeros(len(points))
+        for fold in range(len(sizes)):
+            held_out = folds == fold
+            present, rest = train.without(held_out)
+            predicted = _predict_paths(rest, train.X[held_out], paths, automatic and len(sizes) > 2)
+            errors += (present[predicted] != train.y[held_out]) @ shares[held_out]
+        return Tuning(points, errors)
+
+
+def _centred_problem(train: Training) -> tuple[np.ndarray, Problem]:
+    mean, centred = train.centred()
+    return mean, Problem(centred, train.y == np.arange(train.n_classes)[:, None], train.weights)
+
+
+def _predict_paths(
+    train: Training, X: np.ndarray, paths: dict[float, np.ndarray], interpolate: bool
+) -> np.ndarray:
+    """Return the codes predicted at each alpha's penalties, of shape (n_points, n_rows)."""
+    if train.n_classes == 1:
+        return np.zeros((1, len(X)), dtype=np.int64)
+    mean, problem = _centred_problem(train)
+    design = np.column_stack([np.ones(len(X)), X - mean])
+    predicted = []
+    for alpha, lambdas in paths.items():
+        coef = (
+            _interpolate(lambdas, *problem.automatic_path(alpha))
+            if interpolate
+            else problem.solve(alpha, lambdas)
+        )
+        scores = design @ coef.mT
+        predicted.append(scores.argmax(axis=2) if train.n_classes > 2 else scores[..., 0] > 0)
+    return np.concatenate(predicted, dtype=np.int64)
+
+
+def _interpolate(wanted: np.ndarray, lambdas: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """Return the coefficients at `wanted`: linear in lambda along the path, and constant beyond its ends."""
+    position = np.interp(-wanted, -lambdas, np.arange(len(lambdas)))
+    before = np.minimum(position.astype(np.int64), len(lambdas) - 2)
+    return coef[before] + (position - before)[:, None, None] * (coef[before + 1] - coef[before])
