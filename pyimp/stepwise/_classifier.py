@@ -1,0 +1,130 @@
+"""The stepwise clustered ensemble on class indicators."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from pyimp._checks import check_choice, check_number
+from pyimp._random import random_source
+from pyimp._tables import fit_features, fit_labels, new_features
+from pyimp.stepwise._base import StepwiseEnsemble
+from pyimp.stepwise._grower import Sample
+from pyimp.stepwise._rules import check_rules
+from pyimp.trees.table import TreeSum
+
+
+class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
+    """Stepwise clustered ensemble for classes: :class:`SCE` with one indicator for each class as responses.
+
+    For a cut, ``1 - Lambda`` is then the chi-square of the table of sides by classes, over its number of
+    rows. A leaf predicts its class shares. Thresholds lie halfway between the two sides. R has no such model.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+    max_features : float or int, default=0.75
+        The columns given to each tree: a float up to 1.0 is a fraction, rounded half to even, and an int
+        a count. A tree keeps its columns at every node, so the default gives it both of two, and two of three.
+    min_samples : int, default=5
+        A node of at most ``min_samples + 1`` rows is neither cut nor merged, however many classes there are.
+    alpha : float, default=0.05
+        The level of the F test for cutting and merging.
+    class_weight : None, "balanced" or mapping
+        Multiplies the class shares in the leaves. The tests of Lambda count rows as they are, so the
+        cuts and the importance do not depend on it. A class that a mapping leaves out weighs 1.
+    random_state, n_jobs, progress
+        As for :class:`SCE`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_order_ : ndarray of shape (n_classes,)
+        The positions in `classes_`, in the order in which the classes first occur.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+    trees_, draws_, oob_scores_, weights_, feature_importances_, X_train_, response_names_, rules_
+        As for :class:`SCE`.
+    y_train_ : ndarray of shape (n_samples,)
+        Positions in `classes_`.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).random((60, 2))
+    >>> model = SCEClassifier(random_state=0).fit(X, np.where(X[:, 1] > 0.5, "wet", "dry"))
+    >>> model.predict([[0.5, 0.1], [0.5, 0.9]]).tolist()
+    ['dry', 'wet']
+    """
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_features: float = 0.75,
+        min_samples: int = 5,
+        alpha: float = 0.05,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.min_samples = min_samples
+        self.alpha = alpha
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to predictors of shape (n_samples, n_features) and labels of any type."""
+        matrix = fit_features(self, X)
+        codes = fit_labels(self, X, y)
+        weights = self._class_weights(codes)
+        rules = check_rules(self.min_samples, self.alpha, None, False, 1)
+        self._start_fit(matrix, codes, dataclasses.replace(rules, midpoint=True))
+        self.response_names_ = [str(label) for label in self.classes_]
+        self.class_order_ = pd.unique(codes)
+
+        self._fit_trees(random_source(self.random_state))
+        weighted = self.trees_.nodes.value * weights[self.class_order_]
+        self.trees_.nodes.value[:, self.class_order_] = weighted / weighted.sum(axis=1, keepdims=True)
+        return self
+
+    def tree_sum(self) -> TreeSum:
+        """Return the class probabilities as a sum of trees, their weights multiplied in."""
+        check_is_fitted(self)
+        return self.trees_.weighted_sum(self.weights_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
+        matrix = new_features(self, X)
+        # The weights' sum can exceed 1 by rounding, which scikit-learn's log loss refuses.
+        return np.minimum(self.tree_sum().predict(matrix), 1.0)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class; on a tie, the one that came first in the training rows."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[self.class_order_[probabilities[:, self.class_order_].argmax(axis=1)]]
+
+    @property
+    def oob_decision_function_(self) -> np.ndarray:
+        """Each training row's class probabilities from the trees that never drew it; NaN if none has weight."""
+        return self._own_predictions(out_of_bag=True)
+
+    def _class_weights(self, codes: np.ndarray) -> np.ndarray:
+        given, labels = self.class_weight, self.classes_.tolist()
+        if not isinstance(given, Mapping):
+            balanced = check_choice(given, "class_weight, unless it is a mapping,", ["balanced", None])
+            return 1 / np.bincount(codes) if balanced else np.ones(len(labels))
+        if set(given) - set(labels) and set(labels) - set(given):
+            raise ValueError(f"class_weight names {list(given)}, but the classes are {labels}.")
+        return np.array([check_number(given.get(c, 1), f"class_weight[{c!r}]", 0, ends="()") for c in labels])
+
+    def _sample(self) -> Sample:
+        # In order of appearance, so that not even the rounding depends on what the classes are called.
+        return Sample.prepare(self.X_train_, (self.y_train_[:, None] == self.class_order_).astype(np.float64))

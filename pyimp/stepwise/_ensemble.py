@@ -1,0 +1,142 @@
+"""Bagging: the draws, the trees' out-of-bag scores, and the weights that follow from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyimp._memory import check_memory
+from pyimp._parallel import parallel_map
+from pyimp._random import NumpySource, RandomSource, RSource
+from pyimp.stepwise._grower import Grower, Sample
+from pyimp.stepwise._rules import Rules
+from pyimp.stepwise._trees import ClusterTrees
+
+_BATCH_ROWS, _BATCH_TREES = 2**15, 25  # Small trees share the cost of a task.
+_ROUNDING = 1e-12
+_ADVICE = "Lower n_estimators, or raise min_samples."
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The columns and rows that each tree was given.
+
+    Attributes
+    ----------
+    columns : int64 ndarray of shape (n_trees, n_columns)
+    n_rows : int
+    seeds : int64 ndarray of shape (n_trees,), or None
+        The seed from which each bootstrap sample is drawn again when needed.
+    rows : int32 ndarray of shape (n_trees, n_rows), or None
+        The bootstrap samples themselves, kept instead of `seeds` if they come from R's single stream.
+    """
+
+    columns: np.ndarray
+    n_rows: int
+    seeds: np.ndarray | None = None
+    rows: np.ndarray | None = None
+
+    def bootstrap(self, tree: int) -> np.ndarray:
+        """Return the rows of one tree, in drawn order."""
+        if self.seeds is None:
+            return np.asarray(self.rows)[tree]
+        return NumpySource(int(self.seeds[tree])).resample(self.n_rows, self.n_rows)
+
+    def batches(self) -> Iterator[tuple[slice, "Draws"]]:
+        """Yield the trees in groups whose size does not depend on the number of workers."""
+        step = min(max(_BATCH_ROWS // self.n_rows, 1), _BATCH_TREES)
+        for first in range(0, len(self.columns), step):
+            trees = slice(first, first + step)
+            seeds, rows = (None if each is None else each[trees] for each in (self.seeds, self.rows))
+            yield trees, Draws(self.columns[trees], self.n_rows, seeds, rows)
+
+
+def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> Draws:
+    """Draw all the column subsets, and then all the bootstrap samples."""
+    n_features, n_rows = sample.values.shape
+    columns = np.sort([source.sample(n_features, n_columns) for _ in range(n_trees)], axis=1)
+    if not isinstance(source, RSource):
+        # With the columns counted by content, a seed gives the same trees in any order of the columns.
+        return Draws(sample.content_order()[columns], n_rows, seeds=source.resample(2**62, n_trees))
+    check_memory(4 * n_trees * n_rows, "Keeping R's bootstrap samples", _ADVICE)
+    rows = np.empty((n_trees, n_rows), dtype=np.int32)
+    for drawn in rows:
+        drawn[:] = source.resample(n_rows, n_rows)
+    return Draws(columns, n_rows, rows=rows)
+
+
+def grow_ensemble(
+    X: np.ndarray, sample: Sample, rules: Rules, draws: Draws, n_jobs: int | None, progress: bool
+) -> tuple[ClusterTrees, np.ndarray]:
+    """Return the trees and their out-of-bag scores."""
+    tasks = [(rules, batch, X, *sample) for _, batch in draws.batches()]
+    parts, scores = [], []
+    for trees, score in parallel_map(
+        _grow_batch, tasks, total=len(tasks), n_jobs=n_jobs, progress=progress, description="SCE trees"
+    ):
+        if not parts:
+            # Only a grown tree tells how large they get. Joining the parts takes a second copy.
+            check_memory(2 * len(tasks) * trees.nbytes, f"Growing {len(draws.columns)} trees", _ADVICE)
+        parts.append(trees)
+        scores.append(score)
+    return ClusterTrees.concatenate(parts), np.concatenate(scores)
+
+
+def _grow_batch(rules: Rules, draws: Draws, *arrays: np.ndarray) -> tuple[ClusterTrees, np.ndarray]:
+    # Other processes receive the arrays read-only, which kernels take for another type.
+    X, *fields = (np.require(array, requirements=["W", "E"]) for array in arrays)
+    sample = Sample(*fields)
+    grower = Grower(sample, rules, draws.columns.shape[1])
+    out_of_bag = np.ones((len(draws.columns), len(X)), dtype=bool)
+    for tree, columns in enumerate(draws.columns):
+        drawn = draws.bootstrap(tree)
+        grower.grow(columns, drawn)
+        out_of_bag[tree, drawn] = False
+    trees = grower.trees()
+    rows = np.flatnonzero(out_of_bag.any(axis=0))
+    leaves = trees.nodes.leaves(X[rows])
+    values = (trees.nodes.value - sample.origin) / sample.unit
+    return trees, _scores(sample.Y[:, rows], values.T, leaves, out_of_bag[:, rows], rules.singular_ok)
+
+
+def _scores(
+    Y: np.ndarray, values: np.ndarray, leaves: np.ndarray, out_of_bag: np.ndarray, skip_constant: bool
+) -> np.ndarray:
+    """Return each tree's ``1 - SSE / SST`` on its out-of-bag rows, averaged over responses; NaN if undefined."""
+    total, varying = np.zeros((2, len(leaves)))
+    if not out_of_bag.size:
+        return total + np.nan
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for y, value in zip(Y, values, strict=True):
+            # Measured from one of its own values, a constant response is exactly zero.
+            shifted = (y - y[out_of_bag.argmax(axis=1), None]) * out_of_bag
+            centred = (shifted - (shifted.sum(axis=1) / out_of_bag.sum(axis=1))[:, None]) * out_of_bag
+            sse, sst = np.square((y - value[leaves]) * out_of_bag).sum(axis=1), np.square(centred).sum(axis=1)
+            total += np.where(sst > 0, 1 - sse / sst, 0 if skip_constant else np.nan)
+            varying += sst > 0
+        return total / varying
+
+
+def tree_weights(scores: np.ndarray) -> np.ndarray:
+    """Return weights that sum to 1 and rise with the log odds of the positive out-of-bag `scores`."""
+    useful = scores > _ROUNDING
+    weights = useful.astype(np.float64) if useful.any() else np.ones(len(scores))
+    if useful.any() and np.ptp(scores[useful]) > _ROUNDING:
+        capped = np.where(scores[useful] > 1 - _ROUNDING, 0.999999, scores[useful])
+        log_odds = np.log10(capped / (1 - capped))
+        weights[useful] = log_odds - log_odds.min()
+    return weights / weights.sum()
+
+
+def own_predictions(
+    trees: ClusterTrees, weights: np.ndarray, draws: Draws, X: np.ndarray, *, out_of_bag: bool
+) -> np.ndarray:
+    """Average, for each training row, the trees that left it out or those that drew it; NaN if none has weight."""
+    totals, votes = np.zeros((len(X), trees.nodes.value.shape[1])), np.zeros((len(X), 1))
+    for tree in np.flatnonzero(weights):
+        counts = np.bincount(draws.bootstrap(tree), minlength=len(X))
+        vote = weights[tree] * (counts == 0 if out_of_bag else counts)[:, None]
+        rows, nodes = np.flatnonzero(vote), trees.select(tree, tree + 1).nodes
+        totals[rows] += vote[rows] * nodes.value[nodes.leaves(X[rows])[0]]
+        votes += vote
+    return totals / np.where(votes > 0, votes, np.nan)

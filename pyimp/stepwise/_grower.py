@@ -1,0 +1,169 @@
+"""Growing trees: rounds of cutting and merging on presorted columns."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+
+from pyimp.stepwise._cutting import NODE, arrange, cut
+from pyimp.stepwise._merging import merge, reach
+from pyimp.stepwise._rules import Rules, critical_gains
+from pyimp.stepwise._trees import ClusterTrees
+from pyimp.trees.table import NodeTable
+
+CUTTING_ROUNDS = 11
+
+
+class Sample(NamedTuple):
+    """Training data as the kernels read it, one variable to a row.
+
+    Attributes
+    ----------
+    values : float64 ndarray of shape (n_features, n_rows)
+    presorted : uint32 ndarray of shape (n_features, n_rows)
+        The rows by ascending value.
+    Y : float64 ndarray of shape (n_responses, n_rows)
+        ``(response - origin) / unit``, which lies within -2 and 2 whatever the user's units.
+    origin, unit : float64 ndarray of shape (n_responses,)
+    """
+
+    values: np.ndarray
+    presorted: np.ndarray
+    Y: np.ndarray
+    origin: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def prepare(cls, X: np.ndarray, Y: np.ndarray) -> "Sample":
+        """Sort the columns of `X`, and rescale those of `Y` without rounding them."""
+        values = X.T.copy()
+        origin = np.clip(0, Y.min(axis=0), Y.max(axis=0))
+        unit = np.ldexp(1.0, np.frexp(np.abs(Y - origin).max(axis=0))[1] - 1)
+        return cls(values, _presort(values), ((Y - origin) / unit).T.copy(), origin, unit)
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """Return the sample that lists `rows` one by one."""
+        values = self.values.take(rows, axis=1)
+        return self._replace(values=values, presorted=_presort(values), Y=self.Y.take(rows, axis=1))
+
+    def content_order(self) -> np.ndarray:
+        """List the columns in an order that depends on their ups and downs, not on where they stand."""
+        keys = [(zlib.crc32(x[1:] > x[:-1]), zlib.crc32(x)) for x in self.values]
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def _presort(values: np.ndarray) -> np.ndarray:
+    presorted = np.empty(values.shape, dtype=np.uint32)
+    for rows, x in zip(presorted, values, strict=True):
+        rows[:] = x.argsort()
+    return presorted
+
+
+class Grower:
+    """Grows trees of `n_columns` columns into one table, reusing its work space. One thread, one grower."""
+
+    def __init__(self, sample: Sample, rules: Rules, n_columns: int) -> None:
+        p, n = sample.Y.shape
+        self._sample, self._rules = sample, rules
+        self._critical = critical_gains(n, p, rules.alpha)
+        # Under R's rules, groups with a singular scatter merge however far apart they are.
+        self._reach = reach(self._critical, rules.small) if rules.singular_ok else np.inf
+        self._cut_rules = (
+            *(rules.min_samples, rules.small, rules.resolution),
+            *(rules.between_ties, rules.singular_ok, rules.fair_credit, rules.midpoint),
+        )
+        self._nodes, self._means, self._n_nodes = np.empty(0, NODE), np.empty((0, p)), 0
+        self._roots: list[int] = []
+        self._scores: list[np.ndarray] = []
+
+        self._order = np.empty((n_columns, n + 1), dtype=np.uint32)
+        # Each row's node (-1 if it was not drawn), and its place in that node's own list of rows.
+        self._home, self._place = np.empty((2, n), dtype=np.int32)
+        self._work, self._closed, self._cursor = np.empty((3, n + 1), dtype=np.int32)
+        self._cut_space = (
+            *(self._order, self._home, self._place, self._work, self._closed),
+            *(np.empty((p, n)), np.empty(n), np.empty(n_columns), np.empty(n_columns)),
+            *(np.empty((3, max(n, n_columns)), dtype=np.int32), np.full(n, -1, dtype=np.int32)),
+        )
+        self._merge_space = (
+            *(self._home, self._place, self._work),
+            *(np.empty(2 * n + 1, dtype=np.int32), np.empty((p, p + 1)), np.empty(64, dtype=np.int64)),
+        )
+
+    def grow(self, columns: np.ndarray, drawn: np.ndarray) -> None:
+        """Add the tree of these columns and these rows, of which there are as many as in the sample."""
+        sample, root = self._sample, self._n_nodes
+        if self._rules.between_ties:
+            sample, drawn = sample.take(drawn), np.arange(len(drawn))
+            self._place[:] = drawn
+        counts = np.bincount(drawn, minlength=len(drawn)).astype(np.float64)
+        self._home[:] = np.where(counts, root, -1)
+        self._reserve(1)
+        node = self._nodes[root]
+        node["start"], node["count"], node["size"] = 0, np.count_nonzero(counts), len(drawn)
+        self._roots.append(root)
+        self._scores.append(np.zeros(len(sample.values)))
+
+        self._work[0], self._n_nodes, n_work, first_open = root, root + 1, 1, root
+        for number in range(CUTTING_ROUNDS + 1):
+            before = self._n_nodes
+            closed = self._cut(sample, counts, columns, first_open, n_work, number == CUTTING_ROUNDS)
+            first_open = self._n_nodes
+            if first_open > before:
+                n_work = self._merge(sample, counts, closed)
+            if self._n_nodes == first_open:
+                break
+
+    def trees(self) -> ClusterTrees:
+        """Return the trees grown so far."""
+        nodes, sample = self._nodes[: self._n_nodes], self._sample
+        table = NodeTable(
+            **{name: nodes[name].copy() for name in ("feature", "threshold", "left", "right")},
+            value=self._means[: self._n_nodes] * sample.unit + sample.origin,
+            roots=np.array(self._roots, dtype=np.int32),
+        )
+        return ClusterTrees(table, nodes["size"].copy(), nodes["wilks"].copy(), np.array(self._scores))
+
+    def _reserve(self, more: int) -> None:
+        if self._n_nodes + more > len(self._nodes):
+            used, room = self._n_nodes, 2 * self._n_nodes + more
+            nodes, means = np.empty(room, NODE), np.empty((room, self._means.shape[1]))
+            nodes[:used], means[:used] = self._nodes[:used], self._means[:used]
+            self._nodes, self._means = nodes, means
+
+    def _cut(
+        self,
+        sample: Sample,
+        counts: np.ndarray,
+        columns: np.ndarray,
+        first_open: int,
+        n_work: int,
+        last_round: bool,
+    ) -> np.ndarray:
+        """Run a cutting phase, and return the list of closed nodes."""
+        # A round adds under two nodes for each row by cutting, and then one for each candidate by merging.
+        self._reserve(3 * len(counts))
+        used = self._nodes[: self._n_nodes]
+        arrange(sample.presorted, columns, self._home, used, first_open, self._order, self._cursor)
+        data = (sample.values, sample.Y, counts, columns, self._critical)
+        tree = (self._nodes, self._means, self._scores[-1], self._roots[-1])
+        lengths = (self._n_nodes, n_work, 0)
+        while lengths[1]:
+            lengths = cut(data, self._cut_rules, self._cut_space, *tree, first_open, last_round, lengths)
+        self._n_nodes = lengths[0]
+        return self._closed[: lengths[2]]
+
+    def _merge(self, sample: Sample, counts: np.ndarray, closed: np.ndarray) -> int:
+        """Run a merging phase, and return the length of the next work list."""
+        candidates = closed[self._nodes["size"][closed] > self._rules.small]
+        if len(candidates) < 2:
+            return 0
+        candidates = candidates[self._means[candidates, 0].argsort()]
+        groups = np.zeros((len(candidates), len(sample.Y), len(sample.Y) + 2))
+        index = np.full((2 << (len(candidates) - 1).bit_length(), 5), -np.inf)
+        data = (sample.Y, counts, self._critical, self._rules.singular_ok, self._reach)
+        lists = (closed, candidates, groups, index)
+        self._n_nodes, n_work = merge(
+            data, self._merge_space, self._nodes, self._means, *lists, self._roots[-1], self._n_nodes
+        )
+        return n_work

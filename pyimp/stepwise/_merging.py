@@ -1,0 +1,245 @@
+"""The merging phase, compiled.
+
+R goes through the list of closed nodes from the beginning after every merge. That comes down to a
+simpler rule. The last node merges with its latest partner in the list. If it has none it moves to the
+front, and the first node that has a partner merges with its latest one.
+
+Two things make the rule cheap. A node found to have no partner is *lonely* until a new node suits it. And
+partners have close means, so each node gets an interval that its partners' intervals must meet. The
+candidates, sorted by mean, are the leaves of a binary `index` whose cells hold maxima over their leaves.
+"""
+
+import numpy as np
+
+from pyimp._kernel import kernel, subroutine
+from pyimp.stepwise._cutting import DEPENDENT, PERFECT
+from pyimp.trees.table import LEAF
+
+# The columns of the index: the interval's ends (the lower one negated), the position in the list, that
+# position negated unless the node is lonely, and 1 if it is.
+_LOW, _HIGH, _POSITION, _UNTRIED, _LONELY = range(5)
+_GONE = -1
+
+
+def reach(critical: np.ndarray, small: int) -> float:
+    """Return c such that partners' means are within ``sqrt(c * variance)`` of one point, for each response.
+
+    Partners have ``gap**2 < odds * n * (var_a / n_b + var_b / n_a)``, with the odds of the critical gain.
+    """
+    sizes = np.arange(2 * small + 2, critical.shape[1])
+    gains = critical[-1, sizes]
+    if gains.max(initial=0) >= 1:
+        return np.inf
+    return 1.001 * float((gains / (1 - gains) * sizes).max(initial=0)) / (small + 1)
+
+
+@subroutine
+def _differ(
+    a: int, b: int, groups: np.ndarray, critical: np.ndarray, singular_ok: bool, factor: np.ndarray
+) -> bool:
+    """Test two groups, eliminating one response after another from their total scatter.
+
+    ``groups[a, i]`` holds row i of the scatter matrix, then the mean of response i, then the size.
+    """
+    p = len(factor)
+    size = groups[a, 0, p + 1] + groups[b, 0, p + 1]
+    weight = groups[a, 0, p + 1] * groups[b, 0, p + 1] / size
+    gain, rank = 0.0, 0
+    for i in range(p):
+        gap = groups[a, i, p] - groups[b, i, p]
+        rest, scatter, left_over = 0.0, 0.0, gap
+        for j in range(i + 1):
+            scatter = groups[a, i, j] + groups[b, i, j] + weight * gap * (groups[a, j, p] - groups[b, j, p])
+            rest = scatter
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if j < i:
+                factor[i, j] = rest * factor[j, j]
+                left_over -= factor[i, j] * factor[j, p]
+        factor[i, i] = 1 / np.sqrt(rest) if rest > DEPENDENT * scatter else 0.0
+        factor[i, p] = left_over * factor[i, i]
+        gain += weight * factor[i, p] * factor[i, p]
+        rank += factor[i, i] > 0
+    return gain >= critical[rank, int(size)] and (singular_ok or (rank == p and gain <= PERFECT))
+
+
+@subroutine
+def _enter(
+    index: np.ndarray, slot: int, position: int, lonely: bool, groups: np.ndarray, spread: float
+) -> None:
+    """Record a candidate's interval, its position in the list (or that it is gone) and if it is lonely."""
+    cell, p = len(index) // 2 + slot, groups.shape[1]
+    radius = np.sqrt(spread * groups[slot, 0, 0] / groups[slot, 0, p + 1]) if spread < np.inf else np.inf
+    if position == _GONE:
+        radius = -np.inf
+    index[cell, _LOW], index[cell, _HIGH] = radius - groups[slot, 0, p], radius + groups[slot, 0, p]
+    index[cell, _POSITION], index[cell, _LONELY] = position, lonely
+    index[cell, _UNTRIED] = -np.inf if lonely or position == _GONE else -position
+    while cell > 1:
+        cell //= 2
+        for column in range(index.shape[1]):
+            first, second = index[2 * cell, column], index[2 * cell + 1, column]
+            index[cell, column] = first if first > second else second
+
+
+@subroutine
+def _search(
+    a: int,
+    wake: bool,
+    index: np.ndarray,
+    groups: np.ndarray,
+    critical: np.ndarray,
+    singular_ok: bool,
+    spread: float,
+    factor: np.ndarray,
+    stack: np.ndarray,
+) -> int:
+    """Return the position of the latest partner of `a`; or, to `wake`, end the loneliness of its partners."""
+    leaves = len(index) // 2
+    low, high = -index[leaves + a, _LOW], index[leaves + a, _HIGH]
+    latest, depth, stack[0] = _GONE, 1, 1
+    while depth:
+        depth -= 1
+        cell = stack[depth]
+        promising = index[cell, _LONELY] > 0 if wake else index[cell, _POSITION] > latest
+        if not promising or index[cell, _HIGH] < low or -index[cell, _LOW] > high:
+            continue
+        if cell < leaves:
+            later = 2 * cell + (index[2 * cell + 1, _POSITION] > index[2 * cell, _POSITION])
+            stack[depth], stack[depth + 1] = later ^ 1, later
+            depth += 2
+        elif cell - leaves != a and not _differ(a, cell - leaves, groups, critical, singular_ok, factor):
+            latest = int(index[cell, _POSITION])
+            if wake:
+                _enter(index, cell - leaves, latest, not wake, groups, spread)
+    return latest
+
+
+@subroutine
+def _pool(a: int, b: int, groups: np.ndarray) -> None:
+    """Add group `a` to group `b`."""
+    p = groups.shape[1]
+    size = groups[a, 0, p + 1] + groups[b, 0, p + 1]
+    share = groups[a, 0, p + 1] / size
+    for i in range(p - 1, -1, -1):
+        gap = groups[a, i, p] - groups[b, i, p]
+        for j in range(i + 1):
+            between = share * groups[b, 0, p + 1] * gap * (groups[a, j, p] - groups[b, j, p])
+            groups[b, i, j] += groups[a, i, j] + between
+        groups[b, i, p] += share * gap
+    groups[b, 0, p + 1] = size
+
+
+@subroutine
+def _summarise(
+    Y: np.ndarray,
+    counts: np.ndarray,
+    home: np.ndarray,
+    nodes: np.ndarray,
+    means: np.ndarray,
+    groups: np.ndarray,
+) -> None:
+    """Fill `groups`, which starts as zeros, from the rows of the candidates."""
+    p = len(Y)
+    for row in range(len(home)):
+        node = home[row]
+        if node >= 0 and nodes[node]["slot"] >= 0:
+            slot = nodes[node]["slot"]
+            groups[slot, 0, p + 1] += counts[row]
+            for i in range(p):
+                groups[slot, i, p] = means[node, i]
+                for j in range(i + 1):
+                    groups[slot, i, j] += (
+                        counts[row] * (Y[i, row] - means[node, i]) * (Y[j, row] - means[node, j])
+                    )
+
+
+@subroutine
+def _rehome(nodes: np.ndarray, root: int, first_new: int, home: np.ndarray, place: np.ndarray) -> None:
+    """Give each surviving new node a stretch, and each merged row its new node and its place in it."""
+    free = 0
+    for node in range(len(nodes) - 1, root - 1, -1):
+        this = nodes[node]
+        if this["feature"] == LEAF and this["left"] >= first_new:
+            parent = nodes[this["left"]]
+            this["shift"] += parent["shift"]
+            this["heir"] = parent["heir"]
+        elif node >= first_new:
+            this["start"], this["shift"], this["heir"] = free, free, node
+            free += this["count"]
+    for row in range(len(home)):
+        if home[row] >= 0 and nodes[home[row]]["left"] != LEAF:
+            this = nodes[home[row]]
+            place[row] += this["shift"] - this["start"]
+            home[row] = this["heir"]
+
+
+@kernel
+def merge(
+    sample: tuple[np.ndarray, np.ndarray, np.ndarray, bool, float],
+    space: tuple[np.ndarray, ...],
+    nodes: np.ndarray,
+    means: np.ndarray,
+    closed: np.ndarray,
+    candidates: np.ndarray,
+    groups: np.ndarray,
+    index: np.ndarray,
+    root: int,
+    first_new: int,
+) -> tuple[int, int]:
+    """Merge the `closed` nodes into the next work list. Return the lengths of the node table and that list.
+
+    `candidates` are those that are not small, by ascending mean of the first response. `groups` comes
+    filled with zeros, and `index` with minus infinity.
+    """
+    Y, counts, critical, singular_ok, spread = sample
+    home, place, work, queue, factor, stack = space
+    head, tail, n_nodes = len(closed) + 1, 2 * len(closed) + 1, first_new
+    for k in range(len(closed)):
+        queue[head + k], nodes[closed[k]]["slot"] = closed[k], -1
+    for slot in range(len(candidates)):
+        nodes[candidates[slot]]["slot"] = slot
+    _summarise(Y, counts, home, nodes, means, groups)
+    # Unlike the literals False and True, these do not make numba compile a subroutine once for each.
+    no, yes = head < 0, head > 0
+    for position in range(head, tail):
+        if nodes[queue[position]]["slot"] >= 0:
+            _enter(index, np.int64(nodes[queue[position]]["slot"]), position, no, groups, spread)
+
+    at_end = True
+    while at_end or index[1, _UNTRIED] > -np.inf:
+        while queue[tail - 1] == _GONE:
+            tail -= 1
+        position = tail - 1 if at_end else int(-index[1, _UNTRIED])
+        node, a = queue[position], np.int64(nodes[queue[position]]["slot"])
+        found = (
+            _search(a, no, index, groups, critical, singular_ok, spread, factor, stack) if a >= 0 else _GONE
+        )
+        if found == _GONE:
+            if at_end:
+                head -= 1
+                queue[position], queue[head], position, at_end = _GONE, node, head, False
+            if a >= 0:
+                _enter(index, a, position, yes, groups, spread)
+            continue
+        first, second, new = nodes[node], nodes[queue[found]], nodes[n_nodes]
+        b = np.int64(second["slot"])
+        first["left"], first["right"], first["shift"] = n_nodes, n_nodes, 0
+        second["left"], second["right"], second["shift"] = n_nodes, n_nodes, first["count"]
+        new["feature"], new["left"], new["threshold"], new["wilks"], new["slot"] = LEAF, LEAF, 0.0, np.nan, b
+        new["size"], new["count"] = first["size"] + second["size"], first["count"] + second["count"]
+        _pool(a, b, groups)
+        for response in range(len(Y)):
+            means[n_nodes, response] = groups[b, response, len(Y)]
+        queue[position], queue[found], n_nodes, at_end = _GONE, n_nodes, n_nodes + 1, True
+        _enter(index, a, np.int64(_GONE), no, groups, spread)
+        _enter(index, b, found, no, groups, spread)
+        _search(b, yes, index, groups, critical, singular_ok, spread, factor, stack)
+
+    _rehome(nodes[:n_nodes], root, first_new, home, place)
+    n_work = 0
+    for position in range(head, tail):
+        if queue[position] != _GONE:
+            work[n_work] = queue[position]
+            n_work += 1
+    return n_nodes, n_work

@@ -1,0 +1,81 @@
+"""The settings that decide how a tree grows, and the critical values of its F test."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+from scipy.special import betainccinv
+
+from pyimp._checks import check_count, check_flag, check_number
+
+_R_RESOLUTION = 1000
+_EXACT_DF = 512
+
+
+@dataclass(frozen=True)
+class Rules:
+    """An estimator's checked options.
+
+    Attributes
+    ----------
+    min_samples : int
+    small : int
+        A node of at most this many rows is neither cut nor merged.
+    alpha : float
+    resolution : int
+        A node of more rows is searched on R's coarse grid; 0 searches every position.
+    between_ties : bool
+        Whether a cut may part rows of equal value, which makes the order of the rows matter.
+    singular_ok : bool
+        Whether a Lambda of 0 counts as a difference, and constant or dependent responses are set aside.
+    fair_credit : bool
+        Whether ties and importance are settled without regard to the order of columns and trees.
+    midpoint : bool
+        Whether a threshold lies halfway between the two sides, not at the left side's last value.
+    """
+
+    min_samples: int
+    small: int
+    alpha: float
+    resolution: int = 0
+    between_ties: bool = False
+    singular_ok: bool = True
+    fair_credit: bool = True
+    midpoint: bool = False
+
+
+def check_rules(min_samples: Any, alpha: Any, resolution: Any, r_compatible: Any, n_responses: int) -> Rules:
+    """Turn an estimator's options into plain settings."""
+    min_samples = check_count(min_samples, "min_samples")
+    rules = Rules(min_samples, min_samples + n_responses, check_number(alpha, "alpha", 0, 1, ends="()"))
+    resolution = _R_RESOLUTION if resolution is None else check_count(resolution, "resolution")
+    if check_flag(r_compatible, "r_compatible"):
+        return replace(rules, resolution=resolution, between_ties=True, singular_ok=False, fair_credit=False)
+    return rules
+
+
+def _critical_row(rank: int, df: np.ndarray, alpha: float) -> np.ndarray:
+    def scaled(inverse_df: np.ndarray) -> np.ndarray:
+        return betainccinv(rank / 2, 0.5 / inverse_df, alpha) / inverse_df
+
+    row = np.full(len(df), np.inf)
+    near, far = (df >= 1) & (df <= _EXACT_DF), df > _EXACT_DF
+    row[near] = betainccinv(rank / 2, df[near] / 2, alpha)
+    if far.any():
+        # A quantile for each size would cost more than the tree. This curve is nearly straight in 1 / df.
+        row[far] = Chebyshev.interpolate(scaled, 8, domain=[0, 1 / _EXACT_DF])(1 / df[far]) / df[far]
+    return row
+
+
+@functools.lru_cache(maxsize=4)
+def critical_gains(n_rows: int, n_responses: int, alpha: float) -> np.ndarray:
+    """Return the least ``1 - Lambda`` at which two groups differ, indexed by [rank, rows in both].
+
+    The F test of Lambda is the test of ``1 - Lambda`` against Beta(rank / 2, (rows - rank - 1) / 2).
+    Groups with no varying response or no degree of freedom never differ. The table must not be changed.
+    """
+    sizes = np.arange(n_rows + 1)
+    rows = [_critical_row(rank, sizes - rank - 1, alpha) for rank in range(1, n_responses + 1)]
+    return np.array([np.full(len(sizes), np.inf), *rows])

@@ -1,0 +1,91 @@
+"""Grown trees: their node table, with what the tests of Lambda found at each node."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pyimp.trees.table import LEAF, NodeTable, TreeSum
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterTrees:
+    """Stepwise cluster trees, one after another, each with its nodes in order of creation.
+
+    Attributes
+    ----------
+    nodes : NodeTable
+        ``feature`` counts among all the model's columns. ``value`` holds every node's mean responses, or a
+        classifier's weighted class shares.
+    size : int32 ndarray of shape (n_nodes,)
+        The rows in each node, each as often as it was drawn.
+    wilks : float64 ndarray of shape (n_nodes,)
+        Lambda of each cut; NaN at leaves and merge links.
+    scores : float64 ndarray of shape (n_trees, n_features)
+        The sum of ``size / size of the root * (1 - wilks)`` over the cuts credited to each predictor.
+    """
+
+    nodes: NodeTable
+    size: np.ndarray
+    wilks: np.ndarray
+    scores: np.ndarray
+
+    @staticmethod
+    def concatenate(parts: Sequence["ClusterTrees"]) -> "ClusterTrees":
+        """Return the trees of all `parts` in one table."""
+        arrays = [
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("size", "wilks", "scores")
+        ]
+        return ClusterTrees(NodeTable.concatenate([part.nodes for part in parts]), *arrays)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the trees take."""
+        return sum(array.nbytes for array in (*vars(self.nodes).values(), self.size, self.wilks, self.scores))
+
+    def weighted_sum(self, weights: np.ndarray) -> TreeSum:
+        """Return the model that adds up the trees' predictions with these weights."""
+        nodes = self.nodes
+        node_weights = np.repeat(weights, np.diff(nodes.roots, append=len(self.size)))
+        weighted = dataclasses.replace(nodes, value=nodes.value * node_weights[:, None])
+        return TreeSum(weighted, np.zeros_like(nodes.roots), np.zeros(nodes.value.shape[1]))
+
+    def select(self, first: int, stop: int) -> "ClusterTrees":
+        """Return the trees from `first` up to but not including `stop`, their nodes numbered from 0."""
+        nodes, roots = self.nodes, self.nodes.roots[first:stop]
+        span = slice(roots[0], nodes.roots[stop] if stop < len(nodes.roots) else None)
+        left, right = (
+            np.where(links == LEAF, LEAF, links - roots[0]) for links in (nodes.left[span], nodes.right[span])
+        )
+        table = NodeTable(
+            nodes.feature[span], nodes.threshold[span], left, right, nodes.value[span], roots - roots[0]
+        )
+        return ClusterTrees(table, self.size[span], self.wilks[span], self.scores[first:stop])
+
+    def counts(self) -> pd.DataFrame:
+        """Return the number of nodes, leaves, cuts and merges of each tree."""
+        cut, leaf = self.nodes.feature != LEAF, self.nodes.left == LEAF
+        cuts, leaves, links = (
+            np.add.reduceat(kind, self.nodes.roots, dtype=np.int64) for kind in (cut, leaf, ~cut & ~leaf)
+        )
+        return pd.DataFrame(
+            {"nodes": cuts + leaves + links, "leaves": leaves, "cuts": cuts, "merges": links // 2}
+        )
+
+    def to_frame(self, features: Sequence[str], outputs: Sequence[str]) -> pd.DataFrame:
+        """Return one row for each node, with a column for each of the `outputs` that a node predicts."""
+        nodes, cut = self.nodes, self.nodes.feature != LEAF
+        table = {
+            "node": np.arange(len(cut)),
+            "kind": np.select([cut, nodes.left == LEAF], ["cut", "leaf"], "merge"),
+            "rows": self.size,
+            "feature": np.array([*features, None])[nodes.feature],
+            "threshold": np.where(cut, nodes.threshold, np.nan),
+            "wilks": self.wilks,
+            "left": nodes.left,
+            "right": nodes.right,
+        }
+        values = pd.DataFrame(nodes.value, columns=[f"mean {name}" for name in outputs])
+        return pd.DataFrame(table).join(values)
