@@ -1,7 +1,7 @@
 """The gradient boosting classifier."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -57,7 +57,7 @@ class GBM(GridClassifier):
     ['a', 'b']
     """
 
-    parameters = {  # noqa: RUF012
+    parameters: ClassVar = {
         "eta": Parameter(_check_share, (0.1, 0.3, 0.5, 0.7, 0.9)),
         "max_depth": Parameter(check_count, (1, 2, 3, 4)),
         "subsample": Parameter(_check_share, (0.6, 0.7, 0.8, 0.9), ascending=False),

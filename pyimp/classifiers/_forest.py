@@ -1,11 +1,11 @@
 """The random forest classifier."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import check_count
+from pyimp._checks import check_count, check_number
 from pyimp._random import random_source
 from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training
 from pyimp.trees.forest import forest_votes, voting_forest
@@ -27,6 +27,9 @@ class RF(GridClassifier):
         Below the root, a node of at most this many distinct rows is not split. Leaves can be smaller.
     class_weight : "balanced", mapping or None, default "balanced"
         "balanced" gives each class the same total weight, as R's cpfa does.
+        Pure leaves vote alike under any weights, so weights count for more in larger leaves.
+    min_weight_fraction_leaf : float in [0, 0.5], default 0
+        A leaf must hold more than this share of its tree's weight. R has no such limit.
     random_state : int, numpy.random.Generator or None
 
     Attributes
@@ -48,24 +51,34 @@ class RF(GridClassifier):
     ['a', 'b']
     """
 
-    parameters = {  # noqa: RUF012
+    parameters: ClassVar = {
         "ntree": Parameter(check_count, (100, 200, 400, 600, 800, 1600, 3200)),
         "nodesize": Parameter(check_count, (1, 2, 4, 8, 16, 32, 64)),
     }
     follows_prior = False
 
     def __init__(
-        self, *, ntree: int = 500, nodesize: int = 1, class_weight: Any = "balanced", random_state: Any = None
+        self,
+        *,
+        ntree: int = 500,
+        nodesize: int = 1,
+        class_weight: Any = "balanced",
+        min_weight_fraction_leaf: float = 0.0,
+        random_state: Any = None,
     ) -> None:
         self.ntree = ntree
         self.nodesize = nodesize
         self.class_weight = class_weight
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
         self.random_state = random_state
 
     def tree_sum(self) -> TreeSum:
         """Return the fitted trees, whose output is that of `predict_proba`."""
         check_is_fitted(self)
         return self.trees_
+
+    def _least_share(self) -> float:
+        return check_number(self.min_weight_fraction_leaf, "min_weight_fraction_leaf", 0, 0.5)
 
     def _fit(self, train: Training, settings: dict[str, Any]) -> None:
         self.trees_ = voting_forest(
@@ -75,6 +88,7 @@ class RF(GridClassifier):
             n_trees=settings["ntree"],
             node_size=settings["nodesize"],
             seed=random_source(self.random_state).seed(),
+            least_share=self._least_share(),
         )
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
@@ -91,5 +105,6 @@ class RF(GridClassifier):
             n_trees=grid["ntree"],
             node_sizes=grid["nodesize"],
             seed=random_source(self.random_state).seed(fold),
+            least_share=self._least_share(),
         )
         return votes.argmax(axis=-1).reshape(-1, len(X))

@@ -5,11 +5,11 @@ Each feature's rows are sorted once; a split then partitions every sorted list a
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyimp._kernel import kernel, subroutine
+from pyimp.trees._compiling import inlined, lean_kernel, pick
 from pyimp.trees.table import LEAF
 
 # Cells of the training matrix, summed over trees, that one call of the kernel takes on.
@@ -24,6 +24,7 @@ class Rules(NamedTuple):
     node_size: int
     count_repeats: bool  # Whether a row that was drawn twice adds two to the size of its node.
     seed: int
+    least_share: float = 0.0  # Of the tree's weight: a leaf holds more than this.
 
 
 class Batch(NamedTuple):
@@ -56,7 +57,7 @@ class _Work(NamedTuple):
     pending: np.ndarray  # A stack of (node, first list, start, stop, key).
 
 
-@subroutine
+@inlined
 def _mix(key: int, step: int) -> int:
     """Return draw number `step` of the SplitMix64 stream `key`, less its lowest bit."""
     bits = np.uint64(key) + np.uint64(step + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -65,21 +66,25 @@ def _mix(key: int, step: int) -> int:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
 
 
-@subroutine
+@inlined
 def _uniform(key: int, step: int) -> float:
     return (_mix(key, step) >> 10) * 2.0**-53
 
 
-@subroutine
-def _draw_sample(rows: _Rows, work: _Work, draws: np.ndarray, count_repeats: bool, key: int) -> int:
-    """Draw a bootstrap sample, list its distinct rows by each feature, and return their number."""
+@inlined
+def _draw_sample(
+    rows: _Rows, work: _Work, draws: np.ndarray, count_repeats: bool, key: int
+) -> tuple[int, float]:
+    """Draw a bootstrap sample, list its distinct rows by each feature, and return their number and mass."""
     n_rows = len(draws)
     for row in range(n_rows):
         draws[row] = 0
     for draw in range(n_rows):
         draws[np.uint32(_uniform(key, draw) * n_rows)] += 1
+    mass = 0.0
     for row in range(n_rows):
         work.mass[row] = draws[row] * rows.weights[row]
+        mass += work.mass[row]
         work.size[row] = draws[row] if count_repeats else 1
     count = 0
     for feature in range(len(rows.order)):
@@ -88,10 +93,10 @@ def _draw_sample(rows: _Rows, work: _Work, draws: np.ndarray, count_repeats: boo
             row = rows.order[feature, position]
             work.lists[feature, np.uint32(count)] = row
             count += draws[row] > 0
-    return count
+    return count, mass
 
 
-@subroutine
+@inlined
 def _add_leaf(rows: _Rows, work: _Work, batch: Batch, node: int, members: np.ndarray, key: int) -> bool:
     """Record a leaf of the rows `members`, and return whether their targets differ.
 
@@ -111,22 +116,24 @@ def _add_leaf(rows: _Rows, work: _Work, batch: Batch, node: int, members: np.nda
         batch.mean[node, target] = mean = total / mass
         rest -= mean
         share = mean + _TIE * (_uniform(key, -2 - target) - 0.5)
-        vote = target if share > most else vote
+        vote = pick(share > most, target, vote)
         most = share if share > most else most
     batch.feature[node] = batch.left[node] = batch.threshold[node] = LEAF
     batch.size[node] = size
-    batch.vote[node] = len(rows.targets) if rest > most else vote
+    batch.vote[node] = pick(rest > most, len(rows.targets), vote)
     return differ
 
 
-@subroutine
+@inlined
 def _best_cut(
-    rows: _Rows, work: _Work, members: np.ndarray, values: np.ndarray, mean: np.ndarray, mass: float
+    rows: _Rows, work: _Work, members: np.ndarray, feature: int, mean: np.ndarray, mass: float, least: float
 ) -> tuple[float, int]:
-    """Return the gain of the best cut of rows sorted by `values`, and the number of rows on its left.
+    """Return the gain of the best cut of rows sorted by `feature`, and the number of rows on its left.
 
-    The gain is proportional to the squared sum of centred targets on the left, over both sides' masses.
+    The gain is proportional to the squared sum of centred targets on the left, over both sides' masses,
+    each of which must exceed `least`.
     """
+    values = rows.columns[feature]
     for target in range(1, len(mean)):
         total, centre = 0.0, mean[target]
         for position in range(len(members) - 1):
@@ -140,17 +147,19 @@ def _best_cut(
         left += work.mass[row]
         gain = (work.squares[position] + total * total) / (left * (mass - left))
         work.squares[position] = 0.0
-        gain = gain if values[row] < values[members[position + 1]] else -1.0
-        cut = position + 1 if gain > best else cut
+        allowed = (values[row] < values[members[position + 1]]) & (left > least) & (mass - left > least)
+        gain = pick(allowed, gain, -1.0)
+        cut = pick(gain > best, position + 1, cut)
         best = gain if gain > best else best
     return best, cut
 
 
-@subroutine
+@inlined
 def _best_split(
-    rows: _Rows, work: _Work, mean: np.ndarray, first: int, start: int, stop: int, mtry: int, key: int
+    rows: _Rows, work: _Work, mean: np.ndarray, task: tuple[int, int, int, int], mtry: int, least: float
 ) -> tuple[int, int]:
-    """Return the best of `mtry` random features and its cut. More are drawn while all are constant."""
+    """Return the best of `mtry` random features and its cut. More are drawn while none has a cut."""
+    first, start, stop, key = task
     n_features, mass = len(work.features), 0.0
     for position in range(start, stop):
         mass += work.mass[work.lists[first, np.uint32(position)]]
@@ -160,17 +169,17 @@ def _best_split(
     for tried in range(n_features):
         if tried >= mtry and best_cut > 0:
             break
-        pick = tried + int(_uniform(key, 2 + tried) * (n_features - tried))
-        feature = work.features[pick]
-        work.features[pick] = work.features[tried]
+        drawn = tried + int(_uniform(key, 2 + tried) * (n_features - tried))
+        feature = work.features[drawn]
+        work.features[drawn] = work.features[tried]
         members = work.lists[first + feature, start:stop]
-        gain, cut = _best_cut(rows, work, members, rows.columns[feature], mean, mass)
+        gain, cut = _best_cut(rows, work, members, feature, mean, mass, least)
         if gain > best:
             best, best_feature, best_cut = gain, feature, cut
     return best_feature, start + best_cut
 
 
-@subroutine
+@inlined
 def _partition(work: _Work, feature: int, first: int, start: int, cut: int, stop: int) -> None:
     """Copy a node's sorted lists to the other half of `work.lists`, the left child's rows first."""
     n_features = len(work.features)
@@ -182,39 +191,43 @@ def _partition(work: _Work, feature: int, first: int, start: int, cut: int, stop
         for position in range(len(source)):
             row = source[position]
             side = work.goes_right[row]
-            # Arithmetic, since a branch here would be mispredicted half the time.
-            copy[np.uint32(left + side * (right - left))] = row
+            copy[np.uint32(pick(side > 0, right, left))] = row
             left += 1 - side
             right += side
 
 
-@subroutine
+@inlined
 def _push(pending: np.ndarray, top: int, node: int, first: int, start: int, stop: int, key: int) -> None:
     pending[top, 0], pending[top, 1], pending[top, 2] = node, first, start
     pending[top, 3], pending[top, 4] = stop, key
 
 
-@kernel
+@lean_kernel
 def _grow(rows: _Rows, work: _Work, rules: Rules, first_tree: int, batch: Batch) -> int:
     """Fill `batch` with trees, and return the number of nodes.
 
     A node's random key depends on its path alone, so a larger node size gives a pruning of the same tree.
     """
-    count = zero = np.int64(0)  # A literal 0 would compile each subroutine a second time.
-    pending = work.pending
+    zero: Any = np.int64(0)  # A literal 0 would compile each subroutine a second time.
+    count, pending = zero, work.pending
     for tree in range(len(batch.roots)):
         key = _mix(rules.seed, first_tree + tree)
-        stop = _draw_sample(rows, work, batch.draws[tree], rules.count_repeats, key)
-        key = _mix(key, zero - 1)
+        stop, mass = _draw_sample(rows, work, batch.draws[tree], rules.count_repeats, key)
+        key, least = _mix(key, zero - 1), rules.least_share * mass
         batch.roots[tree] = count
         _push(pending, zero, count, zero, zero, stop, key)
         top = zero + _add_leaf(rows, work, batch, count, work.lists[0, :stop], key)
         count += 1
         while top:
             top -= 1
-            node, first, start = pending[top, 0], pending[top, 1], pending[top, 2]
-            stop, key = pending[top, 3], pending[top, 4]
-            feature, cut = _best_split(rows, work, batch.mean[node], first, start, stop, rules.mtry, key)
+            node = pending[top, 0]
+            first, start, stop, key = task = (
+                pending[top, 1],
+                pending[top, 2],
+                pending[top, 3],
+                pending[top, 4],
+            )
+            feature, cut = _best_split(rows, work, batch.mean[node], task, rules.mtry, least)
             if feature == LEAF:
                 continue
             members = work.lists[first + feature]
@@ -232,7 +245,7 @@ def _grow(rows: _Rows, work: _Work, rules: Rules, first_tree: int, batch: Batch)
                 count += 1
             if top > waiting:
                 _partition(work, feature, first, start, cut, stop)
-    return count  # type: ignore[return-value]
+    return count
 
 
 def grow_batches(

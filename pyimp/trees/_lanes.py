@@ -4,7 +4,7 @@ It is LLVM's vector type, so it becomes one AVX-512 register, two of AVX2 or fou
 results on each. A plain loop over lanes would instead keep every running sum in memory, and test for
 overlapping arrays at each row. Lanes hold float32, int32 or flags; a scalar beside them is spread to all.
 
-Numba does not see a change to this file: after one, delete the cached kernels of ``_newton.py``.
+Numba's cache does not notice a change to this file: after one, delete this folder's ``__pycache__``.
 """
 
 import operator
@@ -14,7 +14,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from pyimp.trees._compiling import instruction
 
 WIDTH = 16
 Lanes = Any
@@ -100,7 +102,7 @@ def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any
     return builder.gep(rows, [context.cast(builder, values[1], row, types.intp)])
 
 
-@intrinsic
+@instruction
 def load(typing: Any, array: Any, row: Any) -> Any:
     """Return a row of a `lane_array`."""
 
@@ -110,7 +112,7 @@ def load(typing: Any, array: Any, row: Any) -> Any:
     return _LanesType(array.dtype)(array, row), lower
 
 
-@intrinsic
+@instruction
 def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     """Set a row of a `lane_array`."""
 
@@ -122,7 +124,7 @@ def store(typing: Any, array: Any, row: Any, value: Any) -> Any:
     return types.none(array, row, value), lower
 
 
-@intrinsic
+@instruction
 def spread(typing: Any, scalar: Any) -> Any:
     """Return a number in every lane."""
 
@@ -132,7 +134,7 @@ def spread(typing: Any, scalar: Any) -> Any:
     return (_FLOATS if isinstance(scalar, types.Float) else _INTS)(scalar), lower
 
 
-@intrinsic
+@instruction
 def where(typing: Any, flags: Any, chosen: Any, other: Any) -> Any:
     """Return `chosen` in the flagged lanes and `other` in the rest."""
     kind: Any = _shared_kind(chosen, other)
@@ -144,7 +146,7 @@ def where(typing: Any, flags: Any, chosen: Any, other: Any) -> Any:
     return kind(flags, chosen, other), lower
 
 
-@intrinsic
+@instruction
 def any_lane(typing: Any, flags: Any) -> Any:
     """Return whether a lane is flagged."""
 
@@ -155,7 +157,7 @@ def any_lane(typing: Any, flags: Any) -> Any:
     return types.boolean(flags), lower
 
 
-@intrinsic
+@instruction
 def first_lane(typing: Any, lanes: Any) -> Any:
     """Return the number in the first lane."""
 
@@ -165,14 +167,14 @@ def first_lane(typing: Any, lanes: Any) -> Any:
     return lanes.element(lanes), lower
 
 
-def _conversion(source: _LanesType, instruction: str, result: _LanesType) -> Any:
+def _conversion(source: _LanesType, opcode: str, result: _LanesType) -> Any:
     def convert(typing: Any, lanes: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(values[0], _VECTOR[result])
+            return getattr(builder, opcode)(values[0], _VECTOR[result])
 
         return result(source), lower
 
-    return intrinsic(convert)
+    return instruction(convert)
 
 
 to_floats = _conversion(_INTS, "sitofp", _FLOATS)

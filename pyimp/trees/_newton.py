@@ -5,11 +5,11 @@ and cut there. Gradients are rounded to integers of a unit that lets their sum f
 then exact in any order, so equal splits tie exactly and no lane depends on its neighbours.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyimp._kernel import kernel, subroutine
+from pyimp.trees._compiling import inlined, lean_kernel
 from pyimp.trees._lanes import (
     WIDTH,
     Lanes,
@@ -101,12 +101,12 @@ def new_state(rows: Rows, settings: np.ndarray, offset: np.ndarray) -> State:
     )
 
 
-@subroutine
+@inlined
 def _larger(first: Lanes, second: Lanes) -> Lanes:
     return where(first > second, first, second)
 
 
-@subroutine
+@inlined
 def _exp(x: Lanes) -> Lanes:
     """Return exp(x) for x <= 0. It stops falling at -50, short of the slow subnormal numbers."""
     x = _larger(x, spread(-50.0))
@@ -116,7 +116,7 @@ def _exp(x: Lanes) -> Lanes:
     return series * bits_as_floats((power + 127) * 2**23)
 
 
-@subroutine
+@inlined
 def _softmax(scores: np.ndarray, probabilities: np.ndarray, n_classes: int) -> None:
     n_rows, n_train = len(scores) // n_classes, len(probabilities) // n_classes
     for row in range(n_train):
@@ -131,7 +131,7 @@ def _softmax(scores: np.ndarray, probabilities: np.ndarray, n_classes: int) -> N
             store(probabilities, k * n_train + row, load(probabilities, k * n_train + row) / total)
 
 
-@subroutine
+@inlined
 def _set_pairs(rows: Rows, state: State, k: int, draws: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
     """Set the sampled rows' pairs for class `k`. Return their sums, and what 1 is in their unit."""
     n_train, subsample = len(rows.y), load(state.subsample, 0)
@@ -158,7 +158,7 @@ def _set_pairs(rows: Rows, state: State, k: int, draws: np.ndarray) -> tuple[Lan
     return G, H, one
 
 
-@subroutine
+@inlined
 def _gather(state: State, node: int, n_candidates: int) -> tuple[int, int]:
     """Find a node's members and its sampled rows among those of its parent, and count both."""
     members, n_members, n_sampled = state.members, 0, 0
@@ -176,7 +176,7 @@ def _gather(state: State, node: int, n_candidates: int) -> tuple[int, int]:
     return n_members, n_sampled
 
 
-@subroutine
+@inlined
 def _best_split(
     rows: Rows, state: State, n_sampled: int, G: Lanes, H: Lanes, one: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
@@ -209,7 +209,7 @@ def _best_split(
     return choice, best_g, best_h, (best - to_floats(G) * to_floats(G) / (to_floats(H) + one)) / one
 
 
-@subroutine
+@inlined
 def _send_down(
     rows: Rows, state: State, n_members: int, node: int, choice: Lanes, left: int, low: Lanes, high: Lanes
 ) -> None:
@@ -230,7 +230,7 @@ def _send_down(
         store(state.step, row, where(moves, where(goes_right, high, low), load(state.step, row)))
 
 
-@subroutine
+@inlined
 def _add_leaf(nodes: Nodes, node: int, G: Lanes, H: Lanes, one: Lanes, eta: Lanes) -> Lanes:
     """Record a leaf and return its value: the shrunken Newton step, or 0 if H < 1."""
     value = where(to_floats(H) >= one, eta * to_floats(0 - G) / (to_floats(H) + one), 0.0)
@@ -239,7 +239,7 @@ def _add_leaf(nodes: Nodes, node: int, G: Lanes, H: Lanes, one: Lanes, eta: Lane
     return value
 
 
-@subroutine
+@inlined
 def _push(state: State, top: int, node: int, depth: int, n_rows: int, G: Lanes, H: Lanes, one: Lanes) -> int:
     """Stack a node if a lane might split it, and return the new height of the stack."""
     state.pending[top, 0], state.pending[top, 1], state.pending[top, 2] = node, depth, n_rows
@@ -248,7 +248,7 @@ def _push(state: State, top: int, node: int, depth: int, n_rows: int, G: Lanes, 
     return top + any_lane((load(state.max_depth, 0) > depth) & (to_floats(H) >= 2 * one))
 
 
-@kernel
+@lean_kernel
 def boost(rows: Rows, state: State, draws: np.ndarray, nodes: Nodes) -> int:
     """Run some rounds, and return the number of nodes recorded.
 
@@ -257,7 +257,8 @@ def boost(rows: Rows, state: State, draws: np.ndarray, nodes: Nodes) -> int:
     """
     n_rows, eta = len(state.members), load(state.eta, 0)
     per_round = 1 if rows.n_classes == 2 else rows.n_classes
-    count = zero = np.int64(0)  # A literal 0 would compile each subroutine a second time.
+    zero: Any = np.int64(0)  # A literal 0 would compile each subroutine a second time.
+    count = zero
     for tree in range(len(draws)):
         if tree % per_round == 0:
             _softmax(state.scores, state.probabilities, rows.n_classes)
@@ -289,5 +290,7 @@ def boost(rows: Rows, state: State, draws: np.ndarray, nodes: Nodes) -> int:
             top = _push(state, top, count + 1, depth + 1, n_members, G - g, where(splits, H - h, 0), one)
             count += 2
         for row in range(n_rows):
-            store(state.scores, k * n_rows + row, load(state.scores, k * n_rows + row) + load(state.step, row))
-    return count  # type: ignore[return-value]
+            store(
+                state.scores, k * n_rows + row, load(state.scores, k * n_rows + row) + load(state.step, row)
+            )
+    return count

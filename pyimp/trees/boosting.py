@@ -11,7 +11,8 @@ from pyimp.trees._newton import MAX_BINS, Nodes, Rows, boost, new_state
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 # Updates of a histogram that one call of the kernel takes on, at most.
-_BATCH_UPDATES = 2**26
+_BATCH_UPDATES = 2**24
+_MOST_WEIGHT = 1e30  # Gradients are summed in single precision.
 
 
 class Setting(NamedTuple):
@@ -65,7 +66,7 @@ def boosted_classes(
         for done, scores, _ in _run(rows, [settings[each] for each in lanes], n_rounds, seed):
             if done in n_rounds:
                 best = scores[:, len(X) :, : len(lanes)].argmax(axis=0)
-                classes[np.ix_(np.equal(n_rounds, done), lanes)] = best.T
+                classes[np.ix_(np.equal(n_rounds, done), np.array(lanes))] = best.T
     return classes
 
 
@@ -110,6 +111,10 @@ def _bin_rows(
     X: np.ndarray, y: np.ndarray, class_weights: np.ndarray, X_new: np.ndarray
 ) -> tuple[Rows, np.ndarray]:
     """Return the binned rows, and the upper limit of each feature's bins."""
+    if class_weights.max() > _MOST_WEIGHT / len(y):
+        raise ValueError(
+            f"class_weight is too large to boost with; got {class_weights.max():g}. Scale it down."
+        )
     weights = class_weights[y]
     thresholds = np.zeros((X.shape[1], MAX_BINS))
     bins = np.empty((X.shape[1], len(X) + len(X_new)), dtype=np.uint8)

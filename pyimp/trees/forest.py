@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyimp._kernel import kernel
 from pyimp.trees._cart import Batch, Rules, grow_batches
+from pyimp.trees._compiling import lean_kernel
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 
@@ -37,21 +37,29 @@ def regression_forest(
     rules = Rules(max(X.shape[1] // 3, 1), node_size, True, seed)
     totals, counts, tables = np.zeros(y.shape), np.zeros(len(y)), []
     for batch in grow_batches(X, targets, np.ones(len(y)), n_trees, rules):
-        _add_out_of_bag(_table(batch, batch.mean).leaves(X), batch.draws, batch.mean, totals, counts)
         tables.append(_table(batch, np.ldexp(batch.mean / n_trees, exponent)))
+        _add_out_of_bag(tables[-1].leaves(X), batch.draws, batch.mean, totals, counts)
     totals[counts == 0] = targets.mean(axis=0)
     return _forest(tables), np.ldexp(totals / np.maximum(counts, 1)[:, None], exponent)
 
 
 def voting_forest(
-    X: np.ndarray, y: np.ndarray, class_weights: np.ndarray, *, n_trees: int, node_size: int, seed: int
+    X: np.ndarray,
+    y: np.ndarray,
+    class_weights: np.ndarray,
+    *,
+    n_trees: int,
+    node_size: int,
+    seed: int,
+    least_share: float = 0.0,
 ) -> TreeSum:
     """Fit a forest to class codes `y`. Its outputs are each class's share of the trees' votes.
 
-    Below the root, a node of at most `node_size` distinct rows is not split.
+    Below the root, a node of at most `node_size` distinct rows is not split. A leaf holds more than
+    `least_share` of its tree's weight.
     """
     shares = np.eye(len(class_weights)) / n_trees
-    batches = _voting_batches(X, y, class_weights, n_trees, node_size, seed)
+    batches = _voting_batches(X, y, class_weights, n_trees, node_size, seed, least_share)
     return _forest([_table(batch, shares[batch.vote]) for batch in batches])
 
 
@@ -64,6 +72,7 @@ def forest_votes(
     n_trees: Sequence[int],
     node_sizes: Sequence[int],
     seed: int,
+    least_share: float = 0.0,
 ) -> np.ndarray:
     """Return the votes on `X_new` of `voting_forest` at every setting, from one set of trees.
 
@@ -75,18 +84,24 @@ def forest_votes(
     votes = np.zeros((len(counts), len(X_new), len(sizes) + 1, len(class_weights)), dtype=np.int32)
     # For a node of each size, how many of the settings would split it.
     splitters = np.searchsorted(sizes, np.arange(len(X) + 1))
-    for batch in _voting_batches(X, y, class_weights, int(counts[-1]), int(sizes[0]), seed):
+    for batch in _voting_batches(X, y, class_weights, int(counts[-1]), int(sizes[0]), seed, least_share):
         _add_votes(batch, X_new, splitters, stage, votes)
         stage = stage[len(batch.roots) :]
     return votes.cumsum(axis=0).cumsum(axis=2).transpose(2, 0, 1, 3)[np.ix_(size_index, count_index)]
 
 
 def _voting_batches(
-    X: np.ndarray, y: np.ndarray, class_weights: np.ndarray, n_trees: int, node_size: int, seed: int
+    X: np.ndarray,
+    y: np.ndarray,
+    class_weights: np.ndarray,
+    n_trees: int,
+    node_size: int,
+    seed: int,
+    least_share: float,
 ) -> Iterator[Batch]:
     # The second of two indicators would only double every gain.
     indicators = y[:, None] == np.arange(1 if len(class_weights) == 2 else len(class_weights))
-    rules = Rules(math.isqrt(X.shape[1]), node_size, False, seed)
+    rules = Rules(math.isqrt(X.shape[1]), node_size, False, seed, least_share)
     return grow_batches(X, indicators, class_weights[y], n_trees, rules)
 
 
@@ -101,7 +116,7 @@ def _forest(tables: list[NodeTable]) -> TreeSum:
     return TreeSum(nodes, np.zeros(len(nodes.roots), dtype=np.int32), np.zeros(nodes.value.shape[1]))
 
 
-@kernel
+@lean_kernel
 def _add_out_of_bag(
     leaves: np.ndarray, draws: np.ndarray, mean: np.ndarray, totals: np.ndarray, counts: np.ndarray
 ) -> None:
@@ -113,13 +128,14 @@ def _add_out_of_bag(
                 totals[row, output] += (draws[tree, row] == 0) * mean[np.uint32(leaves[tree, row]), output]
 
 
-@kernel
+@lean_kernel
 def _add_votes(
     batch: Batch, X: np.ndarray, splitters: np.ndarray, stage: np.ndarray, votes: np.ndarray
 ) -> None:
     """Count each tree's votes at all node sizes, as differences from the next smaller node size.
 
     On a row's way down, each node decides for the sizes that split its parent but would not split it.
+    A spare last size takes the ends of those ranges.
     """
     for tree in range(len(batch.roots)):
         for row in range(len(X)):

@@ -2,20 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from pyimp._kernel import kernel
+from pyimp.trees._compiling import lean_kernel, pick
 
 LEAF = -1
 _ROWS = 1024  # Rows walked through a tree together.
 _WALKS = 2**17  # Pairs of a tree and a row in one call of a kernel: their leaves stay in the cache.
 
 
+class _Checked:
+    """A dataclass that is checked again when unpickled: joblib hands its workers read-only arrays."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(vars(self).values())
+
+
 @dataclass(frozen=True, eq=False)
-class NodeTable:
+class NodeTable(_Checked):
     """The nodes of any number of trees, one after another.
 
     A row goes to `left` when its `feature` is at most `threshold`, else to `right`. Both are positions
@@ -101,7 +108,7 @@ class NodeTable:
 
 
 @dataclass(frozen=True, eq=False)
-class TreeSum:
+class TreeSum(_Checked):
     """A model whose output is ``link(offset + the sum of its trees' leaf values)``.
 
     A pyimp estimator that is such a model returns one from its ``tree_sum()``, and its output is then
@@ -163,7 +170,7 @@ def _set_array(owner: object, name: str, dtype: type, ndim: int) -> None:
     object.__setattr__(owner, name, np.require(array, dtype, ["C", "W", "A"]))
 
 
-@kernel
+@lean_kernel
 def _find_leaves(
     X: np.ndarray,
     feature: np.ndarray,
@@ -182,10 +189,10 @@ def _find_leaves(
     for tree in range(len(roots)):
         root = roots[tree]
         column, cut, low, high = max(feature[root], 0), threshold[root], left[root], right[root]
-        low, high = max(low, root), max(high, root)
+        low, high = max(low, root), max(high, root)  # Rows stay at a root that is a leaf.
         count = 0
         for row in range(len(X)):
-            leaves[tree, row] = child = high + (low - high) * (X[row, column] <= cut)
+            leaves[tree, row] = child = pick(X[row, column] <= cut, low, high)
             walking[np.uint32(count)] = row
             count += left[np.uint32(child)] != LEAF
         while count:
@@ -194,12 +201,12 @@ def _find_leaves(
                 row = walking[position]
                 node = np.uint32(leaves[tree, row])
                 goes_left = X[row, max(feature[node], 0)] <= threshold[node]
-                leaves[tree, row] = child = right[node] + (left[node] - right[node]) * goes_left
+                leaves[tree, row] = child = pick(goes_left, left[node], right[node])
                 walking[np.uint32(count)] = row
                 count += left[np.uint32(child)] != LEAF
 
 
-@kernel
+@lean_kernel
 def _add_leaves(leaves: np.ndarray, value: np.ndarray, column: np.ndarray, totals: np.ndarray) -> None:
     for tree in range(len(leaves)):
         for output in range(value.shape[1]):
