@@ -221,12 +221,8 @@ def _grow(rows: _Rows, work: _Work, rules: Rules, first_tree: int, batch: Batch)
         while top:
             top -= 1
             node = pending[top, 0]
-            first, start, stop, key = task = (
-                pending[top, 1],
-                pending[top, 2],
-                pending[top, 3],
-                pending[top, 4],
-            )
+            task = pending[top, 1], pending[top, 2], pending[top, 3], pending[top, 4]
+            first, start, stop, key = task
             feature, cut = _best_split(rows, work, batch.mean[node], task, rules.mtry, least)
             if feature == LEAF:
                 continue

@@ -22,7 +22,7 @@ instruction: Callable[[Any], Any] = intrinsic
 def pick(typing: Any, flag: Any, chosen: Any, other: Any) -> Any:
     """Return ``chosen if flag else other`` without a branch.
 
-    LLVM turns any arithmetic form of this into a branch on x86, unless told that it is unpredictable.
+    On x86, LLVM turns even arithmetic forms of this into branches, unless told that it is unpredictable.
     """
     kind = typing.unify_types(chosen, other)
 
