@@ -16,6 +16,7 @@ Grid = Mapping[str, Sequence[Any]]
 
 # Equal errors can differ by the rounding of their means over folds.
 TIE = 1e-12
+BLOCK_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,12 @@ def cross_validate(
 def deal_folds(y: np.ndarray, n_folds: int) -> np.ndarray:
     """Return stratified fold codes, by dealing the rows of one class after another in turn."""
     return np.argsort(np.argsort(y, kind="stable")) % n_folds
+
+
+def row_blocks(n_rows: int, width: int) -> list[slice]:
+    """Cut rows into blocks whose work arrays, of `width` numbers a row, stay in the processor's cache."""
+    size = max(BLOCK_CELLS // width, 32)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
