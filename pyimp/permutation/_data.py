@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
+
+ALL = slice(None)
+_EXACT = 2**53  # Larger integers do not survive a trip through floats.
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,61 +21,272 @@ class Replacement:
     ----------
     columns : int ndarray of shape (n_columns,)
     values : float64 ndarray of shape (n_columns, n_shuffles, n_rows)
+        In the terms of `Table.column`.
     """
 
     columns: np.ndarray
     values: np.ndarray
 
-    @property
-    def n_shuffles(self) -> int:
-        return self.values.shape[1]
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut range(count) into slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def placements(replacements: Sequence[Replacement]) -> Iterator[tuple[int, slice, np.ndarray]]:
+def _placements(replacements: Sequence[Replacement]) -> Iterator[tuple[int, slice, np.ndarray]]:
     """Yield each replaced column, the copies of a row that it applies to, and its values by row."""
     start = 0
     for each in replacements:
+        copies = slice(start, start + each.values.shape[1])
         for column, values in zip(each.columns.tolist(), each.values, strict=True):
-            yield column, slice(start, start + each.n_shuffles), values.T
-        start += each.n_shuffles
+            yield column, copies, values.T
+        start = copies.stop
+
+
+def is_whole(values: np.ndarray) -> bool:
+    """Say whether all values but NaN are whole numbers."""
+    return not np.any(np.floor(values) < values)
+
+
+def _fits_floats(values: np.ndarray) -> bool:
+    return not (np.any(values >= _EXACT) or np.any(values <= -_EXACT))
 
 
 class Table(ABC):
-    """Rows of features."""
+    """Rows of features.
+
+    Attributes
+    ----------
+    data : array, frame or sparse matrix
+    numeric : bool ndarray of shape (n_columns,)
+    row_cells : int
+        How many values one row takes in memory.
+    """
 
     def __init__(self, data: Any) -> None:
         self.data = data
         self.n_rows, self.n_columns = data.shape
-
-    @property
-    def row_cells(self) -> int:
-        """The numbers that one row takes in memory."""
-        return self.n_columns
+        self.numeric = np.ones(self.n_columns, dtype=bool)
+        self.row_cells = self.n_columns
 
     @abstractmethod
-    def column(self, column: int) -> np.ndarray:
-        """Return a column as floats, NaN where it is missing."""
+    def column(self, column: int, rows: slice = ALL) -> np.ndarray:
+        """Return a numeric column as floats. In any other, a row's number stands for its value."""
 
-    @abstractmethod
+    def raw(self, column: int) -> np.ndarray:
+        """Return a column's values, whatever their type."""
+        return self.column(column)
+
     def numbers(self, rows: slice) -> Any:
-        """Return some rows as a matrix of floats."""
+        """Return rows of a numeric table as a matrix of floats."""
+        return np.column_stack([self.column(column, rows) for column in range(self.n_columns)])
+
+    def has_infinity(self) -> bool:
+        """Say whether a numeric table holds an infinite value."""
+        return any(np.isinf(self.numbers(rows)).any() for rows in blocks(self.n_rows, 2**14))
+
+    @abstractmethod
+    def gaps(self, data: Any) -> Any:
+        """Mark the missing cells of `data`, which is this table's own or one of its stacks."""
+
+    def take(self, data: Any, rows: np.ndarray) -> Any:
+        """Return a copy of the rows with these numbers, from the table's own `data` or from a stack."""
+        return data[rows]
 
     @abstractmethod
     def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> Any:
         """Return new data holding each row `copies` times running, one copy for each shuffle."""
 
+    def _repeated(self, rows: slice, copies: int) -> Any:
+        return self.take(self.data, np.repeat(np.arange(*rows.indices(self.n_rows)), copies))
+
 
 class ArrayTable(Table):
     """A NumPy matrix of numbers."""
 
-    def column(self, column: int) -> np.ndarray:
-        return self.data[:, column].astype(np.float64)
+    def column(self, column: int, rows: slice = ALL) -> np.ndarray:
+        return self.data[rows, column].astype(np.float64)
 
     def numbers(self, rows: slice) -> np.ndarray:
         return np.asarray(self.data[rows], dtype=np.float64)
 
+    def gaps(self, data: np.ndarray) -> np.ndarray:
+        return np.isnan(data)
+
     def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> np.ndarray:
-        stack = np.repeat(self.data[rows, None], copies, axis=1)
-        for column, where, values in placements(replacements):
+        fits = self.data.dtype.kind == "f" or all(is_whole(each.values) for each in replacements)
+        stack = np.repeat((self.data[rows] if fits else self.numbers(rows))[:, None], copies, axis=1)
+        for column, where, values in _placements(replacements):
             stack[:, where, column] = values
         return stack.reshape(-1, self.n_columns)
+
+
+class SparseTable(Table):
+    """A SciPy sparse matrix, which reaches the model in CSR format."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data.tocsr())
+        self.by_column = data.tocsc(copy=True)
+        self.by_column.sum_duplicates()
+        self.row_cells = 2 + data.nnz // self.n_rows
+
+    def column(self, column: int, rows: slice = ALL) -> np.ndarray:
+        start, stop, _ = rows.indices(self.n_rows)
+        entries = slice(*self.by_column.indptr[column : column + 2])
+        stored = self.by_column.indices[entries]
+        wanted = slice(*np.searchsorted(stored, [start, stop]))
+        values = np.zeros(stop - start)
+        values[stored[wanted] - start] = self.by_column.data[entries][wanted]
+        return values
+
+    def numbers(self, rows: slice) -> Any:
+        return self.data[rows].astype(np.float64)
+
+    def has_infinity(self) -> bool:
+        return bool(np.isinf(self.data.data).any())
+
+    def gaps(self, data: Any) -> Any:
+        return sparse.csr_array((np.isnan(data.data), data.indices, data.indptr), shape=data.shape)
+
+    def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> Any:
+        old = self._repeated(rows, copies).tocoo()
+        kept, parts = np.ones(old.nnz, dtype=bool), []
+        copy = old.row % copies
+        for column, where, values in _placements(replacements):
+            kept &= (old.col != column) | (copy < where.start) | (copy >= where.stop)
+            row, shuffle = np.nonzero(values)
+            parts.append((values[row, shuffle], row * copies + where.start + shuffle, np.full(len(row), column)))
+        entries, *places = map(np.concatenate, zip((old.data[kept], old.row[kept], old.col[kept]), *parts, strict=True))
+        # Many models refuse 64-bit indices.
+        row, col = (place.astype(old.row.dtype) for place in places)
+        return type(self.data)((entries.astype(old.dtype), (row, col)), shape=old.shape)
+
+
+class FrameTable(Table):
+    """A data frame, whose columns keep their types."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.numeric = np.array([self._is_numeric(column) for column in range(self.n_columns)])
+
+    def column(self, column: int, rows: slice = ALL) -> np.ndarray:
+        if self.numeric[column]:
+            return self._floats(column, rows)
+        return np.arange(*rows.indices(self.n_rows), dtype=np.float64)
+
+    def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> Any:
+        changed: dict[int, np.ndarray] = {}
+        for column, where, values in _placements(replacements):
+            if column not in changed:
+                changed[column] = np.repeat(self.column(column, rows)[:, None], copies, axis=1)
+            changed[column][:, where] = values
+        stack = self._repeated(rows, copies)
+        for column, values in changed.items():
+            self._put(stack, column, values.ravel())
+        return stack
+
+    @abstractmethod
+    def _is_numeric(self, column: int) -> bool:
+        """Say whether floats can hold a column's values."""
+
+    @abstractmethod
+    def _floats(self, column: int, rows: slice) -> np.ndarray:
+        """Return rows of a numeric column."""
+
+    @abstractmethod
+    def _put(self, stack: Any, column: int, values: np.ndarray) -> None:
+        """Set a column of `stack`, in its own type unless that cannot hold the fractions in `values`."""
+
+
+class PandasTable(FrameTable):
+    """A pandas frame. Each copy of a row keeps the row's index label."""
+
+    def __init__(self, data: pd.DataFrame) -> None:
+        self.dtypes = data.dtypes.tolist()
+        super().__init__(data)
+
+    def raw(self, column: int) -> np.ndarray:
+        return self.column(column) if self.numeric[column] else self.data.iloc[:, column].to_numpy(object)
+
+    def numbers(self, rows: slice) -> np.ndarray:
+        return self.data.iloc[rows].to_numpy(np.float64, na_value=np.nan)
+
+    def gaps(self, data: Any) -> np.ndarray:
+        return np.asarray(pd.isna(data))
+
+    def take(self, data: Any, rows: np.ndarray) -> Any:
+        return data.take(rows, axis=0)
+
+    def _is_numeric(self, column: int) -> bool:
+        kind = self.dtypes[column].kind
+        return kind in "fb" or (kind in "iu" and _fits_floats(self._floats(column, ALL)))
+
+    def _floats(self, column: int, rows: slice) -> np.ndarray:
+        return self.data.iloc[rows, column].to_numpy(np.float64, na_value=np.nan)
+
+    def _put(self, stack: pd.DataFrame, column: int, values: np.ndarray) -> None:
+        dtype, series = self.dtypes[column], pd.Series(values, stack.index)
+        if not self.numeric[column]:
+            series = self.data.iloc[values.astype(np.int64), column].set_axis(stack.index)
+        elif dtype.kind == "f" or is_whole(values):
+            series = series.astype(dtype)
+        stack.isetitem(column, series.to_frame())
+
+
+class MixedArrayTable(PandasTable):
+    """A NumPy matrix of text, objects or huge integers, held as a frame."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        super().__init__(pd.DataFrame(data).infer_objects())
+        self.dtype = data.dtype
+
+    def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> np.ndarray:
+        return super().stack(rows, copies, replacements).to_numpy(object).astype(self.dtype)
+
+
+class PolarsTable(FrameTable):
+    """A polars frame."""
+
+    def raw(self, column: int) -> np.ndarray:
+        return self.column(column) if self.numeric[column] else self.data.to_series(column).to_numpy()
+
+    def gaps(self, data: Any) -> np.ndarray:
+        return np.column_stack(
+            [(each.fill_nan(None) if each.dtype.is_float() else each).is_null().to_numpy() for each in data]
+        )
+
+    def _is_numeric(self, column: int) -> bool:
+        dtype = self.data.to_series(column).dtype
+        return dtype.to_python() in (float, bool) or (dtype.is_integer() and _fits_floats(self._floats(column, ALL)))
+
+    def _floats(self, column: int, rows: slice) -> np.ndarray:
+        return self.data.to_series(column)[rows].cast(float).to_numpy()
+
+    def _put(self, stack: Any, column: int, values: np.ndarray) -> None:
+        original = self.data.to_series(column)
+        if self.numeric[column]:
+            series = type(original)(original.name, values, nan_to_null=original.has_nulls())
+            series = series.cast(original.dtype) if original.dtype.is_float() or is_whole(values) else series
+        else:
+            series = original.gather(values.astype(np.int64))
+        stack.replace_column(column, series)
+
+
+def as_table(X: Any, name: str) -> Table:
+    """Wrap a frame, a sparse matrix or anything that NumPy reads as a matrix, without copying it."""
+    is_frame = hasattr(X, "columns")
+    if np.ma.isMaskedArray(X):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    elif not is_frame and not sparse.issparse(X):
+        array = np.asarray(X)
+        # NumPy turns a list of rows such as [1.5, "a"] into text.
+        X = np.asarray(X, dtype=object) if isinstance(X, list) and array.dtype.kind == "U" else array
+    if len(X.shape) != 2 or 0 in X.shape:
+        advice = " For the components of multiway data, use pficpfa." if len(X.shape) > 2 else ""
+        raise ValueError(f"{name} must be a table with a row for each sample; got the shape {X.shape}.{advice}")
+    if sparse.issparse(X):
+        return SparseTable(X)
+    if is_frame:
+        return PandasTable(X) if isinstance(X, pd.DataFrame) else PolarsTable(X)
+    is_exact = X.dtype.kind in "fb" or (X.dtype.kind in "iu" and _fits_floats(X))
+    return ArrayTable(X) if is_exact else MixedArrayTable(X)

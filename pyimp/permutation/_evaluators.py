@@ -10,19 +10,30 @@ from scipy.special import expit, softmax
 
 from pyimp.permutation._data import Replacement, Table
 
-# A "label" is one class code for each row. The others have a last axis of classes or responses.
-Output = Literal["label", "probability", "score", "value"]
+# A "label" is one class code for each row, and "complete" marks the rows that count in the loss.
+# The others have a last axis of classes or responses.
+Output = Literal["label", "probability", "score", "value", "complete"]
 Outputs = dict[Output, np.ndarray]
+Link = Literal["identity", "exp", "logistic", "softmax"]
 
 # One prediction gets enough rows to hide its overhead, and few enough that its arrays stay in the cache.
 STACK_ROWS = 2**13
 STACK_CELLS = 2**21
+UPDATE_CELLS = 2**15  # The same for the evaluators that build no stack.
 
 
 class Evaluator(ABC):
-    """A model bound to the rows that it is judged on."""
+    """A model bound to the rows that it is judged on.
 
-    table: Table
+    Attributes
+    ----------
+    name : str
+    capacity : int
+        How many rows, counting each shuffle's, to evaluate at once.
+    """
+
+    name: str
+    capacity: int
 
     @abstractmethod
     def intact(self, rows: slice) -> Outputs:
@@ -34,11 +45,11 @@ class Evaluator(ABC):
 
 
 class StackedEvaluator(Evaluator):
-    """Predicts many shuffled copies of the rows in one call."""
+    """Predicts many shuffled copies of the rows in one call, or one whole copy at a time."""
 
-    def __init__(self, predict: Callable[[Any], Outputs], table: Table) -> None:
-        self.predict, self.table = predict, table
-        self.capacity = max(1, min(STACK_ROWS, STACK_CELLS // table.row_cells))
+    def __init__(self, predict: Callable[[Any], Outputs], table: Table, *, by_copy: bool = False) -> None:
+        self.predict, self.table, self.name = predict, table, "copies" if by_copy else "stacked"
+        self.capacity = table.n_rows if by_copy else max(1, min(STACK_ROWS, STACK_CELLS // table.row_cells))
 
     def intact(self, rows: slice) -> Outputs:
         return self.predict(self.table.stack(rows, 1, []))
@@ -67,7 +78,7 @@ class StackedEvaluator(Evaluator):
 class Head:
     """The last step of a linear model or a tree ensemble, from its sums to the `wanted` outputs."""
 
-    link: Literal["identity", "exp", "logistic", "softmax"]
+    link: Link
     wanted: Collection[Output]
 
     def __call__(self, totals: np.ndarray) -> Outputs:
@@ -76,7 +87,7 @@ class Head:
     def _output(self, name: Output, totals: np.ndarray) -> np.ndarray:
         if name == "label":
             return (
-                (totals[..., 0] > 0).astype(np.int64) if self.link == "logistic" else totals.argmax(axis=-1)
+                (totals[..., 0] > 0).astype(np.int64) if self.link == "logistic" else first_largest(totals)
             )
         if self.link == "logistic":
             totals = np.concatenate([-totals, totals], axis=-1)
@@ -85,3 +96,12 @@ class Head:
         if self.link == "softmax":
             return softmax(totals, axis=-1)
         return np.exp(totals) if self.link == "exp" else expit(totals)
+
+
+def first_largest(scores: np.ndarray) -> np.ndarray:
+    """Return ``scores.argmax(axis=-1)``, which NumPy finds slowly along a short or strided axis."""
+    best, label = scores[..., 0].copy(), np.zeros(scores.shape[:-1], dtype=np.int64)
+    for code in range(1, scores.shape[-1]):
+        np.maximum(label, (scores[..., code] > best) * code, out=label)
+        np.maximum(best, scores[..., code], out=best)
+    return label

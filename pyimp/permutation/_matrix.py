@@ -6,7 +6,7 @@ import numpy as np
 
 from pyimp.permutation._data import ArrayTable, Replacement
 from pyimp.permutation._evaluators import Evaluator, Head, StackedEvaluator
-from pyimp.permutation._rewalk import MAX_SHUFFLES, TreeEvaluator
+from pyimp.permutation._rewalk import MAX_SHUFFLES, Comparison, TreeEvaluator
 from pyimp.permutation._ridge import penalised_inverse
 
 
@@ -95,7 +95,7 @@ def replaced_probabilities(model: Any, X: np.ndarray, values: np.ndarray) -> tup
     evaluator: Evaluator = StackedEvaluator(lambda data: {"probability": model.predict_proba(data)}, table)
     if "tree_sum" in vars(type(model)):
         trees = model.tree_sum()
-        evaluator = TreeEvaluator(trees, Head(trees.link, ["probability"]), table)
+        evaluator = TreeEvaluator(trees, Comparison(), Head(trees.link, ["probability"]), table)
     intact = evaluator.intact(rows)["probability"]
     replaced = np.empty(values.shape + intact.shape[1:])
     for start in range(0, values.shape[1], MAX_SHUFFLES):
