@@ -1,1 +1,19 @@
-"""The multiway part of pyimp."""
+"""Decompositions of multiway data: arrays in, component weights out."""
+
+from pyimp.multiway._constraints import Constraint
+from pyimp.multiway._diagnostics import DEGENERATE, FitWarning, core_consistency
+from pyimp.multiway._parafac import Parafac
+from pyimp.multiway._parafac2 import Parafac2
+from pyimp.multiway._pca import PCA
+from pyimp.multiway._samples import check_samples
+
+__all__ = [
+    "DEGENERATE",
+    "PCA",
+    "Constraint",
+    "FitWarning",
+    "Parafac",
+    "Parafac2",
+    "check_samples",
+    "core_consistency",
+]

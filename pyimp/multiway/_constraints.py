@@ -1,0 +1,145 @@
+"""What a user can ask of a mode, and the reading of the `constraints` option."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from pyimp._checks import as_list, check_choice, check_count, check_flag
+
+# Non-negative, Periodic, Smooth, Orthogonal, Monotone, Unimodal.
+INGREDIENTS = {
+    "uncons": "",
+    "nonneg": "N",
+    "period": "P",
+    "pernon": "PN",
+    "smooth": "S",
+    "smonon": "SN",
+    "smoper": "SP",
+    "smpeno": "SPN",
+    "orthog": "O",
+    "ortnon": "ON",
+    "ortsmo": "OS",
+    "orsmpe": "OSP",
+    "moninc": "M",
+    "monnon": "MN",
+    "monsmo": "MS",
+    "mosmno": "MSN",
+    "unimod": "U",
+    "uninon": "UN",
+    "uniper": "UP",
+    "unpeno": "UPN",
+    "unismo": "US",
+    "unsmno": "USN",
+    "unsmpe": "USP",
+    "unsmpn": "USPN",
+}
+NUMBERED_CODES = ("uncons", "orthog", "nonneg", "unismo", "monsmo", "smoper", "smooth")
+ORDER_FREE_CODES = ("uncons", "nonneg", "orthog", "ortnon")
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Constraint:
+    """A constraint code for one mode, with its settings.
+
+    Parameters
+    ----------
+    code : str, default "uncons"
+        One of the 24 codes of R's multiway, such as "nonneg", "orthog", "smooth" or "unimod".
+    fixed : array-like of shape (levels, n_components), optional
+        Weights that are never updated.
+    start : array-like of shape (levels, n_components), optional
+        Weights that replace the random start.
+    structure : array-like of bool, shape (levels, n_components), optional
+        False holds a weight at 0. A shape then binds each component over its other levels.
+    peak_range : array-like of shape (2, n_components), optional
+        For unimodal codes, the first and last level, counting from 0, where each component may peak.
+    df : int, default 7
+        For smooth codes, the number of B-splines; at most one fewer than the levels are used.
+    degree : int, default 3
+        Degree of the B-splines.
+    intercept : bool, default True
+        False makes a smooth component start at 0.
+
+    Examples
+    --------
+    >>> Constraint("unsmno", df=5, peak_range=[[0, 4], [3, 9]]).code
+    'unsmno'
+    """
+
+    code: str
+    fixed: Any
+    start: Any
+    structure: Any
+    peak_range: Any
+    df: int
+    degree: int
+    intercept: bool
+
+    def __init__(
+        self,
+        code: str = "uncons",
+        *,
+        fixed: Any = None,
+        start: Any = None,
+        structure: Any = None,
+        peak_range: Any = None,
+        df: int = 7,
+        degree: int = 3,
+        intercept: bool = True,
+    ) -> None:
+        if isinstance(code, Real):
+            code = NUMBERED_CODES[check_choice(code, "A numbered constraint", range(len(NUMBERED_CODES)))]
+        code = check_choice(code, "A constraint code", INGREDIENTS)
+        degree, intercept = check_count(degree, "degree"), check_flag(intercept, "intercept")
+        df = check_count(df, "df", least=degree + intercept)
+        if peak_range is not None and "U" not in INGREDIENTS[code]:
+            raise ValueError(f"peak_range needs a unimodal code such as 'unimod'; got {code!r}.")
+        if (df, degree, intercept) != (7, 3, True) and "S" not in INGREDIENTS[code]:
+            raise ValueError(f"df, degree and intercept need a smooth code such as 'smooth'; got {code!r}.")
+        matrices = {"fixed": fixed, "start": start, "structure": structure, "peak_range": peak_range}
+        if fixed is not None and sum(each is not None for each in matrices.values()) > 1:
+            raise ValueError("A mode with fixed weights takes no start, structure or peak_range. Drop one.")
+        vars(self).update(
+            {name: None if value is None else _matrix(value, name) for name, value in matrices.items()},
+            code=code,
+            df=df,
+            degree=degree,
+            intercept=intercept,
+        )
+
+
+def _matrix(value: Any, name: str) -> np.ndarray:
+    try:
+        matrix = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a matrix of numbers ({error}).") from None
+    if matrix.ndim not in (1, 2) or not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be a matrix of finite numbers, one column to a component.")
+    if name == "structure" and not np.isin(matrix, (0, 1)).all():
+        raise ValueError("structure must hold True (free) and False (held at 0) only.")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def read_constraints(constraints: Any, n_modes: int, sample_code: str) -> dict[str, Constraint]:
+    """Return one Constraint for each of A, B, (C) and samples, from a mapping or a list in that order."""
+    names = [*"ABC"[: n_modes - 1], "samples"]
+    if not (constraints is None or isinstance(constraints, Mapping)):
+        if len(as_list(constraints)) != n_modes:
+            raise ValueError(
+                f"constraints must list one code for each of {names}, or be a mapping such as "
+                f"{{'samples': 'nonneg'}}; got {constraints!r}."
+            )
+        constraints = dict(zip(names, as_list(constraints), strict=True))
+    chosen = dict.fromkeys(names, "uncons") | {"samples": sample_code}
+    for name, value in (constraints or {}).items():
+        chosen[check_choice(name, "A key of constraints", names)] = value
+    read = {name: each if isinstance(each, Constraint) else Constraint(each) for name, each in chosen.items()}
+    if read["samples"].code not in ORDER_FREE_CODES:
+        raise ValueError(
+            f"The constraint {read['samples'].code!r} depends on the order of the samples, so a new sample "
+            f"could not be placed. On the sample mode use one of {', '.join(ORDER_FREE_CODES)}."
+        )
+    return read

@@ -1,0 +1,116 @@
+"""Figures that say whether a fitted model can be trusted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyimp._checks import check_choice
+from pyimp.multiway._cp import khatri_rao
+from pyimp.multiway._modes import divide
+from pyimp.multiway._samples import blocks, check_samples
+
+#: A triple cosine below this marks two components that largely cancel each other.
+DEGENERATE = -0.85
+
+
+class FitWarning(UserWarning):
+    """A decomposition did not converge, is degenerate, or has a component that fits nothing."""
+
+
+def triple_cosine(factors: list[np.ndarray]) -> float:
+    """Return the lowest product over modes of the cosines between two components (rows of `factors`)."""
+    units = [divide(each, np.linalg.norm(each, axis=1, keepdims=True)) for each in factors]
+    products = np.prod([each @ each.T for each in units], axis=0)
+    return float(products[np.triu_indices(len(products), 1)].min()) if len(products) > 1 else math.nan
+
+
+def generalised_cv(error: float, cells: int, freedom: int) -> float:
+    """Return the GCV criterion, which is infinite once the parameters are as many as the cells."""
+    return error / cells / (1 - freedom / cells) ** 2 if freedom < cells else math.inf
+
+
+def assess(X: np.ndarray, factors: list[np.ndarray]) -> tuple[float, np.ndarray]:
+    """Return the squared error over observed cells, and the least-squares core with the gaps filled in.
+
+    `factors` are (R, levels), the sample mode last.
+    """
+    patterns, inverses = khatri_rao(factors[:-1]), [np.linalg.pinv(each.T) for each in factors]
+    error, core = 0.0, np.zeros(patterns.shape)
+    for rows, block in blocks(X):
+        model = factors[-1][:, rows].T @ patterns
+        filled = np.where(block == block, block, model) if np.isnan(block.min()) else block
+        core += inverses[-1][:, rows] @ filled
+        model -= filled
+        error += float(np.vdot(model, model))
+    core = core.reshape(len(patterns), *X.shape[1:])
+    for inverse in inverses[:-1]:
+        core = np.tensordot(core, inverse, (1, 1))
+    return error, core
+
+
+def consistency(core: np.ndarray, divisor: str = "nfac") -> float:
+    """Return how near `core` is to the unit superdiagonal array, in percent."""
+    excess = core.copy()
+    excess[np.diag_indices(len(core), core.ndim)] -= 1
+    return float(100 * (1 - (excess**2).sum() / (len(core) if divisor == "nfac" else (core**2).sum())))
+
+
+def core_consistency(
+    X: Any, weights: Mapping[str, Any] | Sequence[Any], *, divisor: str = "nfac", projections: Any = None
+) -> float:
+    """Return the core consistency (CORCONDIA) of Parafac or Parafac2 weights.
+
+    The core K is `X` multiplied along each mode by the pseudo-inverse of that mode's weights. The value
+    is ``100 (1 - |K - I|^2 / d)``, with I the unit superdiagonal array. It is near 100 if the components
+    do not interact, as the model assumes, and falls sharply once there are too many.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, I, J[, L]), or a list of slices for Parafac2
+        The fitted samples. Missing cells are filled from the model.
+    weights : mapping or sequence of arrays of shape (levels, n_components)
+        A model's ``weights_``, or the matrices in that order, samples last.
+    divisor : {"nfac", "core"}, default "nfac"
+        d is the number of components, or the core's sum of squares.
+    projections : list of ndarray, optional
+        For Parafac2, the model's ``projections_``.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> A, B, C = np.random.default_rng(0).random((3, 5, 2))
+    >>> round(core_consistency(np.einsum("ir,jr,kr->kij", A, B, C), [A, B, C]), 6)
+    100.0
+    """
+    divisor = check_choice(divisor, "divisor", ("nfac", "core"))
+    if isinstance(weights, Mapping):
+        if "G" in weights and projections is None:
+            raise ValueError("Parafac2 weights need projections=model.projections_.")
+        weights = [weights[name] for name in ("G", "A", "B", "C", "samples") if name in weights]
+    factors = [np.asarray(each, dtype=np.float64).T for each in weights]
+    samples = check_samples(X, ragged=projections is not None)
+    if projections is not None:
+        samples = _rotate(samples, projections, factors)
+    array, wanted = np.asarray(samples), [each.shape[-1] for each in factors]
+    if [*array.shape[1:], len(array)] != wanted or len({each.shape[:-1] for each in factors}) > 1:
+        raise ValueError(
+            f"weights of the shapes {[each.T.shape for each in factors]} do not suit X of shape "
+            f"{array.shape}. Give one matrix of levels by components for each mode, samples last."
+        )
+    return consistency(assess(array, factors)[1], divisor)
+
+
+def _rotate(samples: Any, projections: Any, factors: list[np.ndarray]) -> np.ndarray:
+    """Return the stack of P_k'X_k, with the gaps filled from the model."""
+    if [len(each) for each in samples] != [len(each) for each in projections]:
+        raise ValueError("projections must match the slices of X in number and rows. Pass the fitted X.")
+    patterns, rotated = khatri_rao(factors[1:-1]), []
+    for each, basis, weights in zip(samples, projections, factors[-1].T, strict=True):
+        model = ((basis @ factors[0].T * weights) @ patterns).reshape(each.shape)
+        rotated.append(np.tensordot(basis, np.where(each == each, each, model), (0, 0)))
+    return np.array(rotated)

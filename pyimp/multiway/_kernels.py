@@ -1,0 +1,173 @@
+"""Compiled loops over the thousands of tiny problems in one sweep, each too small to pay for a call."""
+
+import numpy as np
+
+from pyimp._kernel import kernel, vector_kernel
+
+LANES = 64
+
+
+@kernel
+def solve_levels(gram: np.ndarray, cross: np.ndarray, allowed: np.ndarray, nonneg: bool) -> np.ndarray:
+    """Minimise b'Gb - 2b'c for every start and level, by block principal pivoting if b must be >= 0.
+
+    `gram` is (starts, 1 or levels, R, R). `cross` and the result are (starts, R, levels). Weights
+    where `allowed` (R, levels) is false stay at 0.
+    """
+    starts, rank, levels = cross.shape
+    out = np.empty((starts, rank, levels))
+    lower, b = np.empty((rank, rank)), np.empty(rank)
+    free, factored = np.empty(rank, np.bool_), np.empty(rank, np.bool_)
+    for s in range(starts):
+        for i in range(levels):
+            g = i if gram.shape[1] > 1 else 0
+            stale = g == i
+            for r in range(rank):
+                free[r] = allowed[r, i] and gram[s, g, r, r] > 0
+            for attempt in range(10 * rank + 10):
+                for r in range(rank):
+                    stale |= free[r] != factored[r]
+                    factored[r] = free[r]
+                for r in range(rank if stale else 0):
+                    # Cholesky with reciprocals on the diagonal; the floor carries it past a singular G.
+                    pivot = gram[s, g, r, r]
+                    for q in range(r):
+                        value = gram[s, g, r, q]
+                        for p in range(q):
+                            value -= lower[r, p] * lower[q, p]
+                        lower[r, q] = value * lower[q, q]
+                        pivot -= lower[r, q] * lower[r, q]
+                    lower[r, r] = 1 / np.sqrt(max(pivot, 1e-13 * gram[s, g, r, r])) if free[r] else 0.0
+                stale = False
+                for r in range(rank):
+                    value = cross[s, r, i]
+                    for q in range(r):
+                        value -= lower[r, q] * b[q]
+                    b[r] = value * lower[r, r]
+                for r in range(rank - 1, -1, -1):
+                    value = b[r]
+                    for q in range(r + 1, rank):
+                        value -= lower[q, r] * b[q]
+                    b[r] = value * lower[r, r]
+                moved = False
+                for r in range(rank if nonneg else 0):
+                    wrong = b[r] < 0
+                    if allowed[r, i] and not free[r]:
+                        slope = cross[s, r, i]
+                        for q in range(rank):
+                            slope -= gram[s, g, r, q] * b[q]
+                        wrong = slope > 1e-13 * abs(cross[s, r, i])
+                    # Moving every wrong weight at once can cycle; moving only the first cannot.
+                    if wrong and (attempt < 3 or not moved):
+                        free[r], moved = not free[r], True
+                if not moved:
+                    break
+            for r in range(rank):
+                out[s, r, i] = 0.0 if nonneg and b[r] < 0 else b[r]
+    return out
+
+
+@vector_kernel
+def orthonormalise(stack: np.ndarray) -> None:
+    """Replace each (R, n) matrix USV' of `stack` by UV', leaving out singular values that are 0.
+
+    One-sided Jacobi rotations, with one matrix in each vector lane. The R extra columns collect U'.
+    """
+    count, rank, n = stack.shape
+    work = np.zeros((rank, n + rank, LANES))
+    first, second, inner = np.empty(LANES), np.empty(LANES), np.empty(LANES)
+    for begin in range(0, count, LANES):
+        lanes = min(LANES, count - begin)
+        for k in range(lanes):
+            for r in range(rank):
+                for i in range(n):
+                    work[r, i, k] = stack[begin + k, r, i]
+                for q in range(rank):
+                    work[r, n + q, k] = 1.0 if q == r else 0.0
+        for _ in range(40):
+            unsettled = 0
+            for r in range(rank):
+                for q in range(r):
+                    for k in range(LANES):
+                        first[k] = second[k] = inner[k] = 0.0
+                    for i in range(n):
+                        for k in range(LANES):
+                            x, y = work[q, i, k], work[r, i, k]
+                            first[k] += x * x
+                            second[k] += y * y
+                            inner[k] += x * y
+                    for k in range(LANES):
+                        total = first[k] + second[k] + 1e-300
+                        a, b, c = first[k] / total, second[k] / total, inner[k] / total
+                        unsettled += c * c > 1e-18 * a * b + 1e-58
+                        root = np.sqrt((b - a) * (b - a) + 4 * c * c + 1e-200)
+                        tangent = 2 * c / (b - a + (root if b >= a else -root))
+                        first[k] = 1 / np.sqrt(1 + tangent * tangent)
+                        second[k] = first[k] * tangent
+                    for i in range(n + rank):
+                        for k in range(LANES):
+                            x, y = work[q, i, k], work[r, i, k]
+                            work[q, i, k] = first[k] * x - second[k] * y
+                            work[r, i, k] = second[k] * x + first[k] * y
+            if unsettled == 0:
+                break
+        for k in range(LANES):
+            second[k] = 0.0
+        for r in range(rank):
+            for i in range(n):
+                for k in range(LANES):
+                    second[k] += work[r, i, k] * work[r, i, k]
+        for r in range(rank):
+            for k in range(LANES):
+                first[k] = 0.0
+            for i in range(n):
+                for k in range(LANES):
+                    first[k] += work[r, i, k] * work[r, i, k]
+            for q in range(rank):
+                for k in range(LANES):
+                    work[r, n + q, k] *= 1 / np.sqrt(first[k]) if first[k] > 1e-28 * second[k] else 0.0
+        for q in range(rank):
+            for i in range(n):
+                for k in range(LANES):
+                    inner[k] = 0.0
+                for r in range(rank):
+                    for k in range(LANES):
+                        inner[k] += work[r, n + q, k] * work[r, i, k]
+                for k in range(lanes):
+                    stack[begin + k, q, i] = inner[k]
+
+
+@kernel
+def fit_unimodal(rows: np.ndarray, low: int, high: int, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Fit each row by values >= `floor` that rise up to a turn in low..high and fall from the next level.
+
+    Returns the best fits, and the squared error of every turn. One pass of pooling adjacent violators
+    from each end gives the isotonic fit of all prefixes and suffixes (Stout 2008).
+    """
+    count, m = rows.shape
+    fits, errors = np.empty((count, m)), np.zeros((count, m))
+    mean, size, gain = np.empty((2, m)), np.empty((2, m), np.int64), np.empty(m)
+    for k in range(count):
+        for side in range(2):
+            squares = 0.0
+            for i in range(m):
+                total, width = rows[k, m - 1 - i if side else i], 1
+                squares += total * total
+                while width <= i and mean[side, i - width] * width >= total:
+                    total += mean[side, i - width] * size[side, i - width]
+                    width += size[side, i - width]
+                mean[side, i], size[side, i] = total / width, width
+                value = max(total / width, floor)
+                gain[i] = value * (2 * total - value * width) + (gain[i - width] if width <= i else 0.0)
+                if side == 0 or i < m - 1:
+                    errors[k, m - 2 - i if side else i] += squares - gain[i]
+        turn = low
+        for i in range(low, high + 1):
+            turn = i if errors[k, i] < errors[k, turn] else turn
+        for side in range(2):
+            end = m - 2 - turn if side else turn
+            while end >= 0:
+                for i in range(end - size[side, end] + 1, end + 1):
+                    fits[k, m - 1 - i if side else i] = max(mean[side, end], floor)
+                end -= size[side, end]
+    return fits, errors

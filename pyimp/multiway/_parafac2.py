@@ -1,0 +1,218 @@
+"""The Parafac2 estimator."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt, leading_signs
+from pyimp.multiway._constraints import INGREDIENTS, Constraint, read_constraints
+from pyimp.multiway._cp import damping, khatri_rao
+from pyimp.multiway._diagnostics import assess
+from pyimp.multiway._modes import Mode, polar
+from pyimp.multiway._placing import Placer
+from pyimp.multiway._samples import Samples, check_signal
+from pyimp.multiway._search import Settings
+from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows, observed_squares
+
+
+class Parafac2(Alternating):
+    """Parafac2 of slices that share their columns but may differ in their rows.
+
+    The model is ``X[k] ~ P[k] @ G @ diag(samples[k]) @ B.T``, where each ``P[k]`` has orthonormal
+    columns. Slices with a third axis get the weights C on it. `X` is an array with samples on axis 0, or
+    a list of slices; it is neither centred nor scaled, and may have NaN in missing cells.
+
+    Parameters
+    ----------
+    n_components : int, default 3
+        At most the number of rows of the shortest slice.
+    constraints : mapping or list, optional
+        A code or a `Constraint` for any of "A", "B", "C" and "samples", or a list of one for each mode
+        in that order. "A", the mode of the rows, takes "uncons", "orthog", "ortnon", "ortsmo", "orsmpe",
+        "smooth" or "smoper"; its `fixed`, `start` and `structure` apply to G. "samples" is "nonneg" by
+        default, because the data cannot tell the sign of a sample's weight.
+    n_starts : int, default 10
+        Random starts, of which the best is kept.
+    tol : float, optional
+        Stop once a sweep lowers the squared error by less than `tol` times the data's sum of squares.
+        1e-10 by default; 1e-4 with `r_compatible`.
+    max_iter : int, optional
+        Most sweeps of one start. 5000 by default; 500 with `r_compatible`.
+    random_state : int or Generator, optional
+    r_compatible : bool, default False
+        Use the starts, sweeps, stopping rule and unconstrained sample mode of R's
+        ``multiway::parafac2`` after ``set.seed(random_state)``, and leave signs as they fall.
+
+    Attributes
+    ----------
+    weights_ : dict of ndarray of shape (levels, n_components)
+        For "G", "B", ("C") and "samples". The columns of G have length 1; those of B and C have mean
+        square 1 and, where the sign is free, a positive largest entry. The largest component comes first.
+    projections_ : list of ndarray of shape (rows, n_components)
+        ``P[k]`` of each fitted slice. Its weights on the rows are ``P[k] @ G``.
+    shared_modes_, sse_, r2_, edf_, gcv_, core_consistency_, triple_cosine_, converged_, n_iter_
+        As in `Parafac`.
+
+    Notes
+    -----
+    Unlike R, `transform` draws nothing and treats each slice alone, so it is repeatable.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> B = rng.normal(size=(6, 2))
+    >>> X = [np.linalg.qr(rng.normal(size=(n, 2)))[0] * rng.uniform(1, 2, 2) @ B.T for n in range(4, 12)]
+    >>> model = Parafac2(2, random_state=0).fit(X)
+    >>> round(model.r2_, 5), model.transform(X[:1]).shape
+    (1.0, (1, 2))
+    """
+
+    _ragged = True
+
+    def check(self, X: Samples) -> None:
+        """Raise ValueError if the options rule out a fit of `X`, as returned by `check_samples`."""
+        settings = self._settings()
+        _check_rows(X, self._modes(X, settings)[0], settings.rank)
+        check_signal(X)
+
+    def _modes(self, X: Samples, settings: Settings) -> tuple[Constraint, list[Mode]]:
+        """Return the constraint on the rows, and the modes G, B, (C) and samples."""
+        self._check_ways(X)
+        rank, sizes = settings.rank, (*X[0].shape[1:], len(X))
+        self._check_rank(rank, math.prod(sizes[:-1]), f"slices with {math.prod(sizes[:-1])} columns")
+        chosen = read_constraints(
+            self.constraints, X[0].ndim + 1, "uncons" if self.r_compatible else "nonneg"
+        )
+        first = chosen.pop("A")
+        modes = [
+            Mode(name, constraint, size, rank, exact=not settings.accelerate)
+            for (name, constraint), size in zip(chosen.items(), sizes, strict=True)
+        ]
+        return first, [_g_mode(first, rank), *modes]
+
+    def _fit(self, X: Samples) -> None:
+        settings = self._settings()
+        (first, modes), (total, cells) = self._modes(X, settings), observed_squares(X)
+        problem = Slices(Stack.of(X, first), modes, total)
+        best = self._search(problem, settings, undrawn=0)
+        factors, bases, error = problem.split(best.weights[0]), best.bases[0], float(best.errors[0])
+        if settings.accelerate and _tensorly_can_finish(problem, first):
+            finished = attempt(lambda: _finish(problem, factors, bases))
+            if finished and finished[2] <= error + 1e-13 * total:
+                factors, bases, error = finished
+        factors, bases = _arrange(first, modes, factors, bases, settings.standardise)
+        self._record(modes, factors, assess(problem.rotated(factors, bases), factors)[1])
+        self.projections_ = [basis.T[: len(each)].copy() for basis, each in zip(bases, X, strict=True)]
+        freedom = {"A": _row_freedom(X, first, modes[0], bases)}
+        freedom |= {mode.name: mode.freedom(each) for mode, each in zip(modes[1:], factors[1:], strict=True)}
+        self._record_fit(error, total, cells, freedom)
+        self.row_constraint_ = Constraint(
+            first.code, df=first.df, degree=first.degree, intercept=first.intercept
+        )
+        self.damping_ = float(damping(settings.rank, problem.stack.values[0].size, error / total))
+
+    def _project(self, X: Samples) -> np.ndarray:
+        _check_rows(X, self.row_constraint_, self._n_features_out)
+        patterns = khatri_rao([self.weights_[name].T for name in self.shared_modes_])
+        centre = self.weights_["samples"].mean(axis=0)
+        placer = Placer(self.weights_["G"], patterns, self.nonneg_samples_, centre, self.damping_)
+        return placer.place(Stack.of(X, self.row_constraint_))
+
+    @property
+    def decomposition_(self) -> Any:
+        """The model as TensorLy's ``Parafac2Tensor``; 4-way slices have their last two axes flattened."""
+        from tensorly.parafac2_tensor import Parafac2Tensor
+
+        columns = khatri_rao([self.weights_[name].T for name in self.shared_modes_]).T
+        factors = [each.copy() for each in (self.weights_["samples"], self.weights_["G"], columns)]
+        # TensorLy wants orthonormal columns even where a slice has no use for a component.
+        return Parafac2Tensor((None, factors, [polar(each) for each in self.projections_]))
+
+    @property
+    def cp_view_(self) -> Any:
+        """The ``CPTensor`` (samples, G, B[, C]) that models the stack of ``P[k].T @ X[k]``, for TLViz."""
+        from tensorly.cp_tensor import CPTensor
+
+        return CPTensor(
+            (None, [self.weights_[name].copy() for name in ("samples", "G", *self.shared_modes_)])
+        )
+
+
+def _is_orthogonal(first: Constraint) -> bool:
+    return "O" in INGREDIENTS[first.code]
+
+
+def _g_mode(first: Constraint, rank: int) -> Mode:
+    if first.code not in PROJECTION_CODES:
+        raise ValueError(
+            f"Mode 'A' of Parafac2 differs from slice to slice, and takes only "
+            f"{', '.join(PROJECTION_CODES)}; got {first.code!r}."
+        )
+    given = {"fixed": first.fixed, "start": first.start, "structure": first.structure}
+    if not _is_orthogonal(first):
+        return Mode("G", Constraint(**given), rank, rank)
+    if first.fixed is not None or first.structure is not None:
+        raise ValueError(f"{first.code!r} on mode 'A' makes G the identity. Drop its fixed and structure.")
+    mode = Mode("G", Constraint(fixed=np.eye(rank)), rank, rank)
+    # The identity looks the same in any order of the components.
+    mode.labelled = False
+    return mode
+
+
+def _check_rows(X: Samples, first: Constraint, rank: int) -> None:
+    rows = free_rows(X, first)
+    if rows.min() < rank:
+        what = "splines" if "S" in INGREDIENTS[first.code] else "rows with data"
+        raise ValueError(
+            f"Sample {rows.argmin()} of X, counting from 0, has {rows.min()} {what}, fewer than "
+            f"n_components={rank}. Drop such short slices, or fit fewer components."
+        )
+
+
+def _arrange(
+    first: Constraint, modes: list[Mode], factors: list[np.ndarray], bases: np.ndarray, standardise: bool
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Arrange the components. A G that is the identity stays so, as the projections take its changes."""
+    rank, signed = modes[0].rank, [0, *range(len(modes) - 1, 0, -1)]
+    if not _is_orthogonal(first):
+        return arrange(modes, factors, standardise, signed), bases
+    stand_in = Mode("G", Constraint("nonneg" if first.code == "ortnon" else "uncons"), rank, rank)
+    G, *others = arrange([stand_in, *modes[1:]], factors, standardise, signed)
+    return [np.eye(rank), *others], G @ bases
+
+
+def _row_freedom(X: Samples, first: Constraint, G: Mode, bases: np.ndarray) -> int:
+    """Count the free entries of the projections, and those of G'G."""
+    pairs = G.rank * (G.rank + 1) // 2
+    if first.code == "ortnon":
+        return int(np.count_nonzero(bases) - np.count_nonzero(bases.any(axis=2))) + G.rank
+    return int((free_rows(X, first) * G.rank - pairs).sum()) + (pairs if G.fixed is None else G.rank)
+
+
+def _tensorly_can_finish(problem: Slices, first: Constraint) -> bool:
+    plain = all(mode.plain and mode.fixed is None for mode in problem.modes) and first.code == "uncons"
+    whole = problem.stack.gaps is None and problem.stack.values.size <= LARGEST_FINISHED
+    return plain and whole and len(problem.modes) == 3
+
+
+def _finish(
+    problem: Slices, factors: list[np.ndarray], bases: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray, float]:
+    """Give the searched solution its last sweep in TensorLy; return its factors, bases and error."""
+    from tensorly.decomposition import parafac2
+
+    (G, B, samples), modes = factors, problem.modes
+    finished = parafac2(
+        problem.stack.values,
+        len(G),
+        init=(np.ones(len(G)), [samples.T, G.T, B.T], list(polar(bases).mT)),
+        nn_modes=[m for m, mode in ((0, modes[2]), (2, modes[1])) if mode.nonneg] or None,
+        n_iter_max=1,
+        n_iter_parafac=1,
+        linesearch=False,
+        tol=0,
+    )
+    factors, bases = [finished.factors[m].T for m in (1, 2, 0)], np.array(finished.projections).mT
+    rotated = problem.rotated(factors, bases)
+    return factors, bases, max(problem.total - np.vdot(rotated, rotated) + assess(rotated, factors)[0], 0.0)

@@ -1,0 +1,179 @@
+"""The PCA estimator."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pyimp._checks import check_choice, check_count
+from pyimp._random import NumpySource
+from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
+from pyimp.multiway._constraints import Constraint
+from pyimp.multiway._cp import Incomplete, damping, project, spread
+from pyimp.multiway._diagnostics import generalised_cv, triple_cosine
+from pyimp.multiway._modes import Mode, divide, polar
+from pyimp.multiway._samples import BLOCK_CELLS, Samples, blocks, check_signal, sum_of_squares
+from pyimp.multiway._search import Settings, search
+
+# Up to this many samples or variables, all their eigenvectors cost less than a Lanczos iteration.
+LARGEST_EIGH = 500
+
+
+class PCA(Decomposition):
+    """Principal components of a matrix, or of an array unfolded to one row for each sample.
+
+    The model is ``X ~ mean_ + samples @ A.T``. Variables are centred but not scaled. An array is unfolded
+    as in R, with its earliest axis after the samples running fastest. Missing cells are NaN; means,
+    loadings and scores are then fitted together to the observed cells.
+
+    Parameters
+    ----------
+    n_components : int, default 3
+    rotation : {"unrotated", "varimax"}, default "unrotated"
+        Varimax rotates the loadings as R's ``varimax`` does, with Kaiser's normalisation.
+
+    Attributes
+    ----------
+    weights_ : dict of ndarray
+        The orthonormal loadings "A", (n_variables, n_components), each with a positive largest entry,
+        and the scores "samples", (n_samples, n_components).
+    mean_ : ndarray of shape (n_variables,)
+    r2_ : float
+        Share of the sum of squares about the means that the components explain.
+    shared_modes_, sse_, edf_, gcv_, triple_cosine_, converged_, n_iter_
+        As in `Parafac`.
+    core_consistency_ : float
+        NaN, since every model of a matrix has a consistent core.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [3, 4], [6, 8], [9, None]]
+    >>> PCA(1).fit(X).weights_["A"].round(3).tolist()
+    [[0.6], [0.8]]
+    """
+
+    def __init__(self, n_components: int = 3, *, rotation: str = "unrotated") -> None:
+        self.n_components = n_components
+        self.rotation = rotation
+
+    def check(self, X: Samples) -> None:
+        """Raise ValueError if the options rule out a fit of `X`, as returned by `check_samples`."""
+        check_choice(self.rotation, "rotation", ("unrotated", "varimax"))
+        rank, most = check_count(self.n_components, "n_components"), min(len(X) - 1, X[0].size)
+        if rank > most:
+            raise ValueError(
+                f"n_components={rank} is more than n_samples={len(X)} and n_features={X[0].size} can carry "
+                f"after centring. Ask for at most {most}."
+            )
+        check_signal(X)
+        if np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
+            raise ValueError("All samples of X are equal, so there are no components to find. Check X.")
+
+    def _fit(self, X: np.ndarray) -> None:
+        X, rank = _earliest_fastest(X), int(self.n_components)
+        (mean, total), cells = spread(X), sum_of_squares(X)[1]
+        loadings = _leading_directions(X, mean, rank)
+        scores = np.vstack([_centred(block, mean) @ loadings.T for _, block in blocks(X)])
+        self.sse_, self.converged_, self.n_iter_ = max(total - float(np.vdot(scores, scores)), 0.0), True, 1
+        if cells < X.size:
+            mean, loadings, scores = self._fit_observed(X, mean, loadings, scores, total)
+        if self.rotation == "varimax":
+            turn = varimax(loadings.T)
+            loadings, scores = turn.T @ loadings, scores @ turn
+        signs = leading_signs(loadings)
+        self.weights_ = {"A": (loadings * signs).T.copy(), "samples": scores * signs.T}
+        self.shared_modes_, self.mean_, self.r2_ = ("A",), mean, 1 - self.sse_ / total
+        self.edf_ = {"A": len(mean) * (rank + 1) - rank * rank, "samples": (len(X) - 1) * rank}
+        self.gcv_ = generalised_cv(self.sse_, cells, sum(self.edf_.values()))
+        self.core_consistency_ = math.nan
+        self.triple_cosine_ = triple_cosine([loadings, scores.T])
+        self.damping_ = float(damping(rank + 1, len(mean), self.sse_ / total))
+
+    def _fit_observed(
+        self, X: np.ndarray, mean: np.ndarray, loadings: np.ndarray, scores: np.ndarray, total: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fit a two-way Parafac model, whose last component is a correction of the means."""
+        rank = len(loadings) + 1
+        modes = [Mode("A", Constraint(), len(mean), rank), _Scores("samples", Constraint(), len(X), rank)]
+        problem = Incomplete(X.reshape(len(X), -1) - mean, modes, total, total)
+        first = np.ones((1, rank, len(mean) + len(X)))
+        first[0, :-1, len(mean) :] = scores.T
+        best = search(problem, first, Settings(rank, 1, TOL, MAX_ITER, True, True), NumpySource(0))
+        self.sse_, self.converged_ = float(best.errors[0]), bool(best.converged[0])
+        self.n_iter_ = int(best.sweeps[0])
+        patterns, weights = problem.split(best.weights[0])
+        centre = weights.mean(axis=1)
+        basis, triangle = np.linalg.qr(patterns[:-1].T)
+        left, values, right = np.linalg.svd((weights.T - centre)[:, :-1] @ triangle.T, full_matrices=False)
+        return mean + centre @ patterns, right @ basis.T, left * values
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        loadings, origin = self.weights_["A"].T, np.zeros(self._n_features_out)
+        centred = (block - self.mean_ for _, block in blocks(_earliest_fastest(X)))
+        return np.vstack([project(block, loadings, False, origin, self.damping_) for block in centred])
+
+    @property
+    def decomposition_(self) -> Any:
+        """The model of the centred, unfolded matrix as TensorLy's ``CPTensor``: scores, then loadings."""
+        from tensorly.cp_tensor import CPTensor
+
+        return CPTensor((None, [self.weights_["samples"].copy(), self.weights_["A"].copy()]))
+
+
+class _Scores(Mode):
+    """Sample weights whose last component is 1 throughout."""
+
+    def solve(
+        self, gram: np.ndarray, cross: np.ndarray, current: np.ndarray, grams: np.ndarray | None = None
+    ) -> np.ndarray:
+        assert grams is not None
+        self.allowed[-1] = False
+        weights = super().solve(gram, cross - grams[..., -1].mT, current, grams)
+        weights[:, -1] = 1
+        return weights
+
+
+def _earliest_fastest(X: np.ndarray) -> np.ndarray:
+    """Return a view of `X` that flattens to R's order of variables."""
+    return X.transpose(0, *range(X.ndim - 1, 0, -1))
+
+
+def _centred(block: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    centred = block - mean
+    return np.where(centred == centred, centred, 0) if np.isnan(centred.min()) else centred
+
+
+def _leading_directions(X: np.ndarray, mean: np.ndarray, rank: int) -> np.ndarray:
+    """Return the first right singular vectors, as rows, of the centred matrix with 0 in its gaps."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    size = len(mean)
+    if X.size <= 4 * BLOCK_CELLS and (min(len(X), size) <= LARGEST_EIGH or 4 * rank > size):
+        return np.linalg.svd(_centred(X.reshape(len(X), -1), mean), full_matrices=False)[2][:rank]
+
+    def scatter(vectors: np.ndarray) -> np.ndarray:
+        parts = (_centred(block, mean) for _, block in blocks(X))
+        return np.asarray(sum(part.T @ (part @ vectors) for part in parts))
+
+    if size <= LARGEST_EIGH or 4 * rank > size:
+        vectors = np.linalg.eigh(scatter(np.eye(size)))[1]
+    else:
+        operator = LinearOperator((size, size), scatter, dtype=np.float64)
+        vectors = eigsh(operator, rank, v0=NumpySource(0).normal(size), tol=1e-12)[1]
+    return vectors[:, ::-1][:, :rank].T
+
+
+def varimax(loadings: np.ndarray) -> np.ndarray:
+    """Return the rotation that maximises the variance of the squared, row-normalised loadings."""
+    lengths = np.linalg.norm(loadings, axis=1, keepdims=True)
+    # A constant variable has loadings of pure rounding, which must not be scaled up.
+    rows = divide(loadings, lengths * (lengths > 1e-12))
+    turn, criterion = np.eye(loadings.shape[1]), 0.0
+    for _ in range(1000 if len(turn) > 1 else 0):
+        turned = rows @ turn
+        slope = rows.T @ (turned**3 - turned * (turned**2).mean(axis=0))
+        turn, before = polar(slope), criterion
+        criterion = float(np.vdot(turn, slope))
+        if criterion <= before * (1 + 1e-5):
+            break
+    return turn

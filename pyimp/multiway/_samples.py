@@ -1,0 +1,136 @@
+"""Multiway samples: checked at the public edge, and read in blocks so that no large copy is made."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+Samples = np.ndarray | list[np.ndarray]
+
+BLOCK_CELLS = 2**21
+# Beyond these sizes the sums of squares leave the range of float64.
+SMALLEST, LARGEST = 1e-60, 1e60
+
+
+def check_samples(X: Any, *, ragged: bool) -> Samples:
+    """Return `X` as a float64 array with samples first, or as a list of float64 slices.
+
+    Parameters
+    ----------
+    X : array-like or sequence of array-like
+        Missing cells are NaN, None, ``pandas.NA`` or masked.
+    ragged : bool
+        Whether samples may differ in their number of rows. A list is then returned as a list.
+
+    Returns
+    -------
+    ndarray or list of ndarray
+        A float64 array or memory map is not copied, so the result must not be changed.
+
+    Examples
+    --------
+    >>> [each.shape for each in check_samples([[[1, 2]], [[3, 4], [5, None]]], ragged=True)]
+    [(1, 2), (2, 2)]
+    """
+    is_list = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
+    samples = _slices(X, ragged) if is_list else _numbers(X, "X")
+    if is_list and not ragged:
+        samples = np.array(samples)
+    if isinstance(samples, np.ndarray) and (samples.ndim < 2 or not samples.size):
+        raise ValueError(
+            f"X must hold samples along its first axis and values along the others; got the shape "
+            f"{samples.shape}. Reshape your data: a single sample is X[None]."
+        )
+    parts = blocks(samples) if isinstance(samples, np.ndarray) else _one_by_one(samples)
+    for rows, block in parts:
+        peaks = np.fmax(np.fmax.reduce(block, axis=1), -np.fmin.reduce(block, axis=1))
+        if not peaks.max() <= LARGEST:
+            _refuse_values(peaks, rows.start)
+    return samples
+
+
+def _one_by_one(slices: Samples) -> Iterator[tuple[slice, np.ndarray]]:
+    return ((slice(k, k + 1), each.reshape(1, -1)) for k, each in enumerate(slices))
+
+
+def _refuse_values(peaks: np.ndarray, offset: int) -> None:
+    k = int(np.argmin(peaks <= LARGEST))
+    where = f"Sample {offset + k} of X, counting from 0,"
+    if np.isnan(peaks[k]):
+        raise ValueError(f"{where} is wholly missing (NaN). Drop it.")
+    if np.isinf(peaks[k]):
+        raise ValueError(f"{where} holds infinity. Replace it by a number, or by NaN if it is missing.")
+    raise ValueError(f"{where} holds a value of size {peaks[k]:.3g}, above {LARGEST:g}. Rescale X.")
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    try:
+        if issparse(values):
+            raise TypeError("it is sparse; use toarray()")
+        array = np.asarray(values)
+        if array.dtype.kind not in "fiubO":
+            raise TypeError(f"its type is {array.dtype}")
+        if array.dtype == object:
+            array = np.where(pd.isna(array), np.nan, array)
+        array = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers ({error}).") from None
+    return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.isMaskedArray(values) else array
+
+
+def _slices(X: Any, ragged: bool) -> Samples:
+    if not len(X):
+        raise ValueError("X holds no samples.")
+    X = list(X)
+    slices = [_numbers(each, f"Sample {k} of X") for k, each in enumerate(_same_columns(X))]
+    shape, free = slices[0].shape, int(ragged)
+    for k, each in enumerate(slices):
+        if each.shape[free:] != shape[free:] or each.ndim != len(shape):
+            raise ValueError(
+                f"Sample {k} of X has the shape {each.shape} but sample 0 has {shape}. Only the number "
+                "of rows may differ, and only in Parafac2; fill absent cells with NaN."
+            )
+        if not each.size:
+            raise ValueError(f"Sample {k} of X, counting from 0, is empty. Drop it.")
+    return slices
+
+
+def _same_columns(slices: list[Any]) -> Iterator[Any]:
+    """Yield the slices, with the columns of frames in the order of the first frame's."""
+    labels = list(getattr(slices[0], "columns", ()))
+    for k, each in enumerate(slices):
+        own = list(getattr(each, "columns", labels))
+        if labels and own != labels and (set(own) != set(labels) or len(set(own)) < len(own)):
+            raise ValueError(f"Sample {k} of X has the columns {own} but sample 0 has {labels}. Match them.")
+        yield each[labels] if labels and own != labels else each
+
+
+def blocks(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield runs of samples, each as a C-ordered matrix with one sample to a row."""
+    cells = math.prod(X.shape[1:])
+    step = max(BLOCK_CELLS // cells, 1)
+    for begin in range(0, len(X), step):
+        rows = slice(begin, begin + step)
+        yield rows, np.ascontiguousarray(X[rows]).reshape(-1, cells)
+
+
+def sum_of_squares(X: np.ndarray) -> tuple[float, int]:
+    """Return the sum of squares and the number of the observed cells."""
+    total, count = 0.0, 0
+    for _, block in blocks(X):
+        values = block.ravel()
+        squares = values @ values
+        if np.isnan(squares):
+            values = values[~np.isnan(values)]
+            squares = values @ values
+        total, count = total + float(squares), count + values.size
+    return total, count
+
+
+def check_signal(samples: Samples) -> None:
+    """Refuse samples that hold nothing to decompose."""
+    if not any((np.abs(each) >= SMALLEST).any() for each in samples):
+        raise ValueError(f"Every value of X is 0, or smaller than {SMALLEST:g}. Check or rescale X.")

@@ -1,0 +1,171 @@
+"""Alternating least squares from many starts at once, for any model that can make one sweep."""
+
+import itertools
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyimp._random import NumpySource, RandomSource
+from pyimp.multiway._modes import Mode
+
+# Starts are first compared once a sweep gains less than this share of the error, or after so many sweeps.
+ROUGH_GAIN, ROUGH_SWEEPS = 1e-6, 300
+# Every LAP sweeps a start is dropped if, at its pace, it needs over PATIENCE laps to catch the leader.
+LAP, PATIENCE = 10, 30
+RESTARTS = 20
+FINALISTS = 3
+WORKING_CELLS = 2**23
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a model is fitted."""
+
+    rank: int
+    n_starts: int
+    tol: float
+    max_iter: int
+    accelerate: bool  # Compress, extrapolate, drop hopeless starts, and finish in TensorLy.
+    standardise: bool  # Fix signs, and scales even beside a fixed mode.
+
+
+@dataclass
+class Starts:
+    """The state of several starts; each array has them along its first axis."""
+
+    weights: np.ndarray  # (starts, R, levels of all modes side by side)
+    errors: np.ndarray  # Squared error over the observed cells.
+    sweeps: np.ndarray
+    converged: np.ndarray
+    bases: np.ndarray  # Parafac2's projections; empty in Parafac and before the first sweep.
+
+    @classmethod
+    def at(cls, weights: np.ndarray, sweeps: np.ndarray | int = 0) -> "Starts":
+        """Return starts whose error is not yet known."""
+        count = len(weights)
+        made = np.zeros(count, dtype=int) + sweeps
+        return cls(weights, np.full(count, np.inf), made, np.zeros(count, dtype=bool), np.empty((count, 0)))
+
+    def __getitem__(self, index: np.ndarray) -> "Starts":
+        return Starts(*(values[index] for values in vars(self).values()))
+
+
+class Problem(ABC):
+    """Data and modes, the sample mode last."""
+
+    modes: list[Mode]
+    total: float  # Sum of squares of the observed cells.
+    cells_per_start: int  # Roughly, the size of the largest array that a sweep makes for one start.
+    lossless = True  # Whether errors here are those on the full data.
+
+    def split(self, weights: np.ndarray) -> list[np.ndarray]:
+        """Return each mode's part of `weights`, as views."""
+        ends = itertools.accumulate(mode.size for mode in self.modes)
+        return [weights[..., end - mode.size : end] for mode, end in zip(self.modes, ends, strict=True)]
+
+    @abstractmethod
+    def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Update every mode once from the weights `trial`; return the weights, errors and bases."""
+
+    @abstractmethod
+    def compressed(self) -> "Problem":
+        """Return a smaller problem with nearly the same solutions, or this one."""
+
+
+def search(problem: Problem, first: np.ndarray, settings: Settings, source: RandomSource) -> Starts:
+    """Return the best fit, as one start, from the starting weights `first`."""
+    # Restarts have their own stream, so that `source` stays where R's would be.
+    spare = NumpySource(source.seed(0))
+    if not settings.accelerate:
+        return _leaders(problem, Starts.at(first), settings, spare, 0.0, 1)
+    small = problem.compressed()
+    rough = replace(settings, max_iter=min(settings.max_iter, ROUGH_SWEEPS))
+    best = _leaders(small, Starts.at(first), rough, spare, ROUGH_GAIN, 1 if small.lossless else FINALISTS)
+    if small.lossless and best.sweeps[0] < settings.max_iter:
+        best = _leaders(small, best, settings, spare, 0.0, 1)
+    if small is not problem:
+        full = replace(settings, max_iter=max(settings.max_iter, best.sweeps.max() + 1))
+        best = _leaders(problem, Starts.at(best.weights, best.sweeps), full, spare, 0.0, 1)
+    return best
+
+
+def _leaders(
+    problem: Problem, starts: Starts, settings: Settings, spare: RandomSource, share: float, count: int
+) -> Starts:
+    """Run `starts` in batches that fit in memory, and return the best `count` with distinct errors."""
+    size, ended = max(WORKING_CELLS // problem.cells_per_start, 1), []
+    for batch in np.split(np.arange(len(starts.errors)), range(size, len(starts.errors), size)):
+        ended += _Run(problem, starts[batch], settings, spare, share).finish()
+        ended.sort(key=lambda each: each.errors[0])
+        steps = np.diff([each.errors[0] for each in ended], prepend=-np.inf)
+        ended = list(itertools.compress(ended, steps >= 1e-4 * ended[0].errors[0]))[:count]
+    return Starts(*map(np.concatenate, zip(*(vars(each).values() for each in ended), strict=True)))
+
+
+class _Run:
+    """Sweeps of a batch of starts, each until it gains less than tol * total + share * error.
+
+    A sweep begins from Nesterov's extrapolation of the last two. It is kept only if it lowers the
+    error, and only a sweep without extrapolation can end a start.
+    """
+
+    def __init__(
+        self, problem: Problem, starts: Starts, settings: Settings, spare: RandomSource, share: float
+    ) -> None:
+        self.problem, self.settings, self.spare, self.share = problem, settings, spare, share
+        self.now, self.trial, self.lap_errors = starts, starts.weights, starts.errors
+        self.streak = np.zeros(len(starts.errors))  # Sweeps in a row that gained.
+        self.restarts = np.zeros(len(starts.errors))
+        self.ended: list[Starts] = []
+
+    def finish(self) -> list[Starts]:
+        """Sweep until every start has ended, and return each by itself."""
+        for sweep in itertools.count(1):
+            self._step()
+            over = self.now.converged | (self.now.sweeps >= self.settings.max_iter)
+            if self.settings.accelerate and sweep % LAP == 0:
+                over |= self._hopeless()
+            if over.any():
+                self.ended += [self.now[k] for k in np.argwhere(over)]
+                if over.all():
+                    break
+                for name in ("now", "trial", "lap_errors", "streak", "restarts"):
+                    setattr(self, name, getattr(self, name)[~over])
+        return self.ended
+
+    def _step(self) -> None:
+        last = self.now
+        weights, errors, bases = self.problem.sweep(self.trial, last)
+        gained = last.errors - errors > self.settings.tol * self.problem.total + self.share * errors
+        worse = ~(errors <= last.errors)
+        if worse.any():
+            weights[worse], errors[worse] = last.weights[worse], last.errors[worse]
+            bases[worse] = last.bases[worse]
+        self.now = Starts(weights, errors, last.sweeps + 1, ~gained & (self.streak <= 1), bases)
+        self.trial = weights
+        if self.settings.accelerate:
+            self.streak = (self.streak + 1) * gained
+            pace = np.maximum(self.streak - 1, 0) / (self.streak + 2)
+            self.trial = weights + pace[:, None, None] * (weights - last.weights)
+        alive = np.logical_and.reduce([part.any(axis=2) for part in self.problem.split(weights)])
+        if not alive.all():
+            self._restart(~alive & (self.restarts < RESTARTS)[:, None])
+
+    def _restart(self, dead: np.ndarray) -> None:
+        """Redraw dead components, so small that the fit does not suffer while they find their place."""
+        self.trial = self.trial.copy()
+        for s in np.flatnonzero(dead.any(axis=1)):
+            self.trial[s] = self.now.weights[s]
+            for mode, part in zip(self.problem.modes, self.problem.split(self.trial[s]), strict=True):
+                if mode.fixed is None:
+                    size = (np.abs(part).mean() or 1.0) * (1e-3 if mode is self.problem.modes[-1] else 1)
+                    part[dead[s]] = size * mode.draw(self.spare)[dead[s]]
+            self.restarts[s] += 1
+            self.streak[s], self.now.converged[s] = 0, False
+
+    def _hopeless(self) -> np.ndarray:
+        errors = self.now.errors
+        leader = min([errors.min(), *(each.errors[0] for each in self.ended)])
+        pace, self.lap_errors = self.lap_errors - errors, errors
+        return errors - leader > PATIENCE * pace

@@ -1,0 +1,134 @@
+"""Agreement with outputs recorded from R's multiway, CMLS and cpfa."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from pyimp._random import RSource
+from pyimp.multiway import PCA, Constraint, Parafac, Parafac2, core_consistency
+from pyimp.multiway._modes import Mode
+from tests.support import recorded_cases, reference
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
+
+FITS = [
+    pytest.param(name, case, id=f"{name}-{case['id']}")
+    for name in ("parafac_3way", "parafac_4way", "parafac2_3way", "parafac2_4way")
+    for case in reference(f"cpfa/{name}")["cases"]
+]
+
+
+def samples_of(name):
+    X = reference(f"cpfa/{name}")["inputs"]["X"]
+    return [np.array(each) for each in X] if "parafac2" in name else np.moveaxis(np.array(X), -1, 0)
+
+
+def fit_as_recorded(name, case, **options):
+    inputs, args = reference(f"cpfa/{name}")["inputs"], case["args"]
+    constraints = []
+    for letter, code in zip("GBCD" if "parafac2" in name else "ABCD", args["const"], strict=False):
+        given = {"start": "start", "fixed": "fixed", "structure": "struc"}
+        matrices = {
+            key: inputs[letter + end] for key, end in given.items() if letter + end in args["matrices"]
+        }
+        constraints.append(Constraint(code, **matrices))
+    estimator = Parafac2 if "parafac2" in name else Parafac
+    model = estimator(3, constraints=constraints, tol=args["ctol"], max_iter=args["maxit"], **options)
+    return model.fit(samples_of(name))
+
+
+@pytest.mark.parametrize(("name", "case"), FITS)
+def test_fits_from_given_starts_follow_r_sweep_for_sweep(name, case):
+    model, wanted = fit_as_recorded(name, case, r_compatible=True), case["outputs"]
+
+    assert (model.n_iter_, model.converged_) == (wanted["iter"], wanted["cflag"] == 0)
+    assert list(model.edf_.values()) == wanted["edf"]
+    assert_allclose([model.sse_, model.r2_, model.gcv_], [wanted[key] for key in ("SSE", "Rsq", "GCV")], 1e-9)
+    assert_allclose(model.core_consistency_, wanted["corcondia"], atol=1e-6)
+    for letter, (key, weights) in zip("ABCD", model.weights_.items(), strict=False):
+        if key == "G":
+            assert_allclose(weights.T @ weights, wanted["Phi"], atol=1e-9)
+            assert_allclose(np.vstack(model.projections_) @ weights, np.vstack(wanted["A"]), atol=1e-8)
+        else:
+            assert_allclose(weights, wanted[letter], atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "case"), [each for each in FITS if each.values[1]["args"]["maxit"] > 1])
+def test_the_accelerated_search_fits_as_well_as_r(name, case):
+    assert fit_as_recorded(name, case).sse_ <= case["outputs"]["SSE"] * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("case", recorded_cases("cpfa/cmls"))
+def test_constrained_solves_match_cmls(case):
+    inputs, matrices = reference("cpfa/cmls")["inputs"], case["args"].get("matrices", ())
+    X, Y = np.array(inputs["X"]), np.array(inputs["Y"])
+    constraint = Constraint(
+        case["args"]["const"],
+        structure=np.transpose(inputs["struc"]) if "struc" in matrices else None,
+        peak_range=inputs["mode_range"] if "mode_range" in matrices else None,
+    )
+    mode = Mode("B", constraint, 14, 3, exact=True)
+
+    weights = mode.solve((X.T @ X)[None], (X.T @ Y)[None], np.zeros((1, 3, 14)))[0]
+
+    assert_allclose(weights, case["outputs"]["B"], atol=1e-8)
+    if not mode.orthonormal:
+        assert mode.freedom(weights) == sum(case["outputs"]["df"])
+
+
+@pytest.mark.parametrize("case", recorded_cases("cpfa/corcondia"))
+@pytest.mark.parametrize("divisor", ["nfac", "core"])
+def test_core_consistency_matches_corcondia(case, divisor):
+    value = core_consistency(samples_of("corcondia"), [case["args"][key] for key in "ABC"], divisor=divisor)
+
+    assert_allclose(value, case["outputs"][divisor], atol=1e-9)
+
+
+@pytest.mark.parametrize("case", recorded_cases("cpfa/pca"))
+def test_pca_matches_r_up_to_sign(case):
+    inputs, wanted = reference("cpfa/pca")["inputs"], case["outputs"]
+    model = PCA(3, rotation=case["args"]["pcarot"])
+
+    scores = model.fit_transform(inputs["X"])
+
+    signs = np.sign((model.weights_["A"] * wanted["loadings"]).sum(axis=0))
+    scale = signs / (scores.std(axis=0, ddof=1) if case["args"]["compscale"] else 1)
+    assert_allclose(model.mean_, wanted["center"], atol=1e-12)
+    assert_allclose(model.weights_["A"] * signs, wanted["loadings"], atol=1e-9)
+    assert_allclose(scores * scale, wanted["train_features"], atol=1e-9)
+    assert_allclose(model.transform(inputs["Xnew"]) * scale, wanted["test_features"], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["workflow_parafac", "workflow_parafac2"])
+@pytest.mark.parametrize("replication", range(4))
+def test_the_seed_alone_gives_the_weights_of_a_whole_r_run(name, replication):
+    case, X = reference(f"cpfa/{name}")["cases"][0], samples_of(name)
+    args, run = case["args"], case["outputs"]["replications"][replication]
+    source = RSource(run["seed"])
+    train = source.sample(len(X), len(run["train_ids"]))
+    source.sample(len(train), len(train))
+
+    for wanted in run["models"]:
+        model = (Parafac2 if "parafac2" in name else Parafac)(
+            wanted["nfac"],
+            constraints=args.get("const"),
+            n_starts=args["nstart"],
+            tol=args["ctol"],
+            max_iter=args["maxit"],
+            random_state=source,
+            r_compatible=True,
+        ).fit([X[k] for k in train])
+
+        features = (model.transform([X[k] for k in run["test_ids"]]) - wanted["feature_center"]) / wanted[
+            "feature_scale"
+        ]
+        if "parafac2" in name:
+            # A weight of exactly 0 leaves one direction of a projection to R's rounding, so the paths
+            # part and meet again at the optimum. R also stops projecting new slices early.
+            assert_allclose(np.abs(model.weights_["B"]), np.abs(wanted["B"]), atol=2e-4)
+            assert_allclose(model.sse_, wanted["SSE"], rtol=1e-7)
+            assert_allclose(features, wanted["test_features"], atol=5e-3)
+        else:
+            assert_allclose(model.weights_["B"], wanted["B"], atol=1e-9)
+            assert_allclose(model.weights_["samples"], wanted["C"], atol=1e-8)
+            assert_allclose(features, wanted["test_features"], atol=1e-8)
