@@ -2,7 +2,9 @@
 
 from pyimp.stepwise._base import StepwiseSummary
 from pyimp.stepwise._classifier import SCEClassifier
+from pyimp.stepwise._elimination import FeatureElimination, rfe_sce
 from pyimp.stepwise._ensemble import Draws
+from pyimp.stepwise._goodness import GoodnessOfFit, goodness_of_fit
 from pyimp.stepwise._importance import WilksImportance, wilks_importance
 from pyimp.stepwise._regressors import SCA, SCE
 from pyimp.stepwise._rules import Rules
@@ -13,9 +15,13 @@ __all__ = [
     "SCE",
     "ClusterTrees",
     "Draws",
+    "FeatureElimination",
+    "GoodnessOfFit",
     "Rules",
     "SCEClassifier",
     "StepwiseSummary",
     "WilksImportance",
+    "goodness_of_fit",
+    "rfe_sce",
     "wilks_importance",
 ]

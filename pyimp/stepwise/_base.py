@@ -25,15 +25,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def check_responses(y: Any, name: str) -> tuple[np.ndarray, list[str]]:
-    """Return one or several responses as a vector or a matrix, whichever they came as, and their names."""
+def check_responses(y: Any, name: str, *, allow_nan: bool = False) -> tuple[np.ndarray, list[str]]:
+    """Return the responses as a vector or a matrix, whichever they came as, and their names."""
     if not hasattr(y, "shape"):
         y = np.asarray(y)
     if len(y.shape) == 1:
         label = getattr(y, "name", None)
         label = "y" if label in (None, "") else str(label)
-        return check_matrix(pd.DataFrame({label: y}), name)[:, 0], [label]
-    Y = check_matrix(y, name)
+        return check_matrix(pd.DataFrame({label: y}), name, allow_nan=allow_nan)[:, 0], [label]
+    Y = check_matrix(y, name, allow_nan=allow_nan)
     return Y, [str(label) for label in column_labels(y) or default_names(Y.shape[1], "y")]
 
 
@@ -45,7 +45,7 @@ class StepwiseSummary(Report):
     ----------
     description : str
     trees : DataFrame
-        For each tree: its `nodes`, `leaves`, `cuts` and `merges`; in an ensemble, its `oob_score` and `weight`.
+        Each tree's `nodes`, `leaves`, `cuts` and `merges`; in an ensemble, its `oob_score` and `weight`.
     importance : DataFrame
         `name` and `importance`, the most important first.
     """
@@ -105,7 +105,8 @@ class StepwiseModel(BaseEstimator, ABC):
         importance.insert(0, "name", self._feature_names())
         description = (
             f"{type(self).__name__} of {', '.join(self.response_names_)} on {len(self.X_train_)} rows and "
-            f"{self.n_features_in_} predictors (min_samples={self.rules_.min_samples}, alpha={self.rules_.alpha:g})"
+            f"{self.n_features_in_} predictors "
+            f"(min_samples={self.rules_.min_samples}, alpha={self.rules_.alpha:g})"
         )
         ranked = importance.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
         return StepwiseSummary(description, self._tree_table(), ranked)
@@ -127,7 +128,8 @@ class StepwiseModel(BaseEstimator, ABC):
         """Keep the rules and a copy of the data, which refits and the measures of fit need."""
         if len(X) < rules.min_samples:
             raise ValueError(
-                f"X has {len(X)} sample(s), fewer than min_samples={rules.min_samples}. Add rows, or lower min_samples."
+                f"X has {len(X)} sample(s), fewer than min_samples={rules.min_samples}. "
+                "Add rows, or lower min_samples."
             )
         self.rules_, self.X_train_, self.y_train_ = rules, X.copy(), y.copy()
 
@@ -157,9 +159,9 @@ class StepwiseEnsemble(StepwiseModel):
         check_is_fitted(self)
         return np.sort(self.draws_.columns, axis=1)
 
-    def _fit_trees(self, source: RandomSource) -> None:
+    def _fit_trees(self, max_features: Any, source: RandomSource) -> None:
         n_trees = check_count(self.n_estimators, "n_estimators")
-        n_columns = _count_columns(self.max_features, self.n_features_in_)
+        n_columns = _count_columns(max_features, self.n_features_in_)
         sample = self._sample()
         self._grow(sample, draw(source, sample, n_trees, n_columns), self.n_jobs, self.progress)
 

@@ -22,14 +22,15 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
     """Stepwise clustered ensemble for classes: :class:`SCE` with one indicator for each class as responses.
 
     For a cut, ``1 - Lambda`` is then the chi-square of the table of sides by classes, over its number of
-    rows. A leaf predicts its class shares. Thresholds lie halfway between the two sides. R has no such model.
+    rows. A leaf predicts its class shares, after one row of the overall shares is added. Thresholds lie
+    halfway between the two sides. R has no such model.
 
     Parameters
     ----------
     n_estimators : int, default=100
-    max_features : float or int, default=0.75
-        The columns given to each tree: a float up to 1.0 is a fraction, rounded half to even, and an int
-        a count. A tree keeps its columns at every node, so the default gives it both of two, and two of three.
+    max_features : float or int, optional
+        The columns given to each tree: an int is a count, and a float up to 1.0 a fraction. A tree keeps its
+        columns throughout, so the default is generous: three quarters of them, and at least three.
     min_samples : int, default=5
         A node of at most ``min_samples + 1`` rows is neither cut nor merged, however many classes there are.
     alpha : float, default=0.05
@@ -63,7 +64,7 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
         self,
         *,
         n_estimators: int = 100,
-        max_features: float = 0.75,
+        max_features: float | None = None,
         min_samples: int = 5,
         alpha: float = 0.05,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -90,9 +91,16 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
         self.response_names_ = [str(label) for label in self.classes_]
         self.class_order_ = pd.unique(codes)
 
-        self._fit_trees(random_source(self.random_state))
-        weighted = self.trees_.nodes.value * weights[self.class_order_]
-        self.trees_.nodes.value[:, self.class_order_] = weighted / weighted.sum(axis=1, keepdims=True)
+        d = self.n_features_in_
+        max_features = max(min(d, 3), round(0.75 * d)) if self.max_features is None else self.max_features
+        self._fit_trees(max_features, random_source(self.random_state))
+
+        # One more row, of the overall shares, keeps small pure leaves from being deaf to the class weights.
+        value, order = self.trees_.nodes.value, self.class_order_
+        weighted = (value * self.trees_.size[:, None] + np.bincount(codes)[order] / len(codes)) * weights[
+            order
+        ]
+        value[:, order] = weighted / weighted.sum(axis=1, keepdims=True)
         return self
 
     def tree_sum(self) -> TreeSum:
@@ -113,7 +121,7 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
 
     @property
     def oob_decision_function_(self) -> np.ndarray:
-        """Each training row's class probabilities from the trees that never drew it; NaN if none has weight."""
+        """Each training row's probabilities from the trees that never drew it; NaN if none has weight."""
         return self._own_predictions(out_of_bag=True)
 
     def _class_weights(self, codes: np.ndarray) -> np.ndarray:

@@ -6,20 +6,21 @@ order. Cuts keep that true, so nothing is ever sorted here. The gain of a cut is
 
 import numpy as np
 
-from pyimp._kernel import kernel, subroutine
+from pyimp._kernel import subroutine
+from pyimp.trees._compiling import lean_kernel
 from pyimp.trees.table import LEAF
 
 TIE = 1e-12
 PERFECT = 1 - 1e-12
 DEPENDENT = 1e-10  # A response is redundant if the others leave less than this share of its scatter.
 _NO_GAIN = 1e-15
-_VISITS = 10**8  # Cells read before the kernel returns, so that Ctrl-C is heard.
 
 NODE = np.dtype(
     [
         ("threshold", "f8"),
         ("wilks", "f8"),
         ("signature", "u8"),  # A hash of the set of rows.
+        ("slot", "i8"),  # The place among the merging phase's candidates, or -1.
         ("feature", "i4"),
         ("left", "i4"),
         ("right", "i4"),
@@ -27,14 +28,14 @@ NODE = np.dtype(
         ("start", "i4"),  # The node's stretch of `order`.
         ("count", "i4"),
         ("earlier", "i4"),  # The previous cut whose signature fell in the same bucket.
-        ("slot", "i4"),  # The place among the merging phase's candidates, or -1.
         ("shift", "i4"),  # How far a merge moves the node's rows.
         ("heir", "i4"),  # The node that ends up with them.
-    ]
+    ],
+    align=True,
 )
 
 
-@kernel
+@lean_kernel
 def arrange(
     presorted: np.ndarray,
     columns: np.ndarray,
@@ -180,7 +181,7 @@ def _mark_spans(gains: np.ndarray, grid: np.ndarray, bar: float, marked: np.ndar
 def _coarse_search(
     gains: np.ndarray, length: int, resolution: int, min_samples: int, spare: np.ndarray
 ) -> tuple[float, int]:
-    """Narrow the first `length` positions down on ever finer grids, as R does. A gain of 1 blocks the node."""
+    """Narrow `length` positions down on ever finer grids, as R does. A gain of 1 blocks the node."""
     candidates, grid, marked = spare[0], spare[1][:resolution], spare[2]
     positions, incumbent, last, previous, stalls = length, 0.0, 0, -np.inf, 0
     for k in range(length):
@@ -213,6 +214,36 @@ def _coarse_search(
     if best == 0:
         return 1.0, 0
     return (best, where) if best > incumbent + TIE else (incumbent, last)
+
+
+@subroutine
+def _divide(
+    nodes: np.ndarray,
+    node: int,
+    child: int,
+    x: np.ndarray,
+    rows: np.ndarray,
+    last: int,
+    midpoint: bool,
+    counts: np.ndarray,
+    place: np.ndarray,
+) -> int:
+    """Give a node its threshold after position `last`, and two children. Return the larger one's size."""
+    this, left, right = nodes[node], nodes[child], nodes[child + 1]
+    start, size = this["start"], 0
+    for k in range(len(rows)):
+        place[rows[k]] = start + k
+        size += int(counts[rows[k]]) if k <= last else 0
+    halfway = x[rows[last]] / 2 + x[rows[last + 1]] / 2
+    this["threshold"] = halfway if midpoint and halfway < x[rows[last + 1]] else x[rows[last]]
+    this["left"], this["right"] = child, child + 1
+    left["start"], left["count"], left["size"] = start, last + 1, size
+    right["start"], right["count"], right["size"] = (
+        start + last + 1,
+        len(rows) - last - 1,
+        this["size"] - size,
+    )
+    return size if size > right["size"] else right["size"]
 
 
 @subroutine
@@ -253,7 +284,7 @@ def _partition(rows: np.ndarray, place: np.ndarray, middle: int, spare: np.ndarr
         rows[np.uint32(left + k)] = spare[0, k]
 
 
-@kernel
+@lean_kernel
 def cut(
     sample: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     rules: tuple[int, int, int, bool, bool, bool, bool],
@@ -265,18 +296,18 @@ def cut(
     first_open: int,
     last_round: bool,
     lengths: tuple[int, int, int],
+    visits: int,
 ) -> tuple[int, int, int]:
     """Cut or close the nodes on the work list, last first, and add each cut's credit to `scores`.
 
-    `lengths` are those of the node table, the work list and the closed list. The new ones are returned;
-    while work is left, call again with them.
+    `lengths` are those of the node table, the work list and the closed list. The new ones are returned
+    after about `visits` cells have been read; while work is left, call again with them.
     """
     values, Y, counts, columns, critical = sample
     min_samples, small, resolution, between_ties, singular_ok, fair_credit, midpoint = rules
     order, home, place, work, closed, Z, gains, offers, at_root, spare, buckets = space
     n_nodes, n_work, n_closed = lengths
-    visits = 0
-    while n_work and visits < _VISITS:
+    while n_work and visits > 0:
         n_work -= 1
         node = work[n_work]
         closed[n_closed] = node
@@ -286,7 +317,7 @@ def cut(
         this = nodes[node]
         start, stop, size = this["start"], this["start"] + this["count"], this["size"]
         rank = _whiten(Y, counts, order[0][start:stop], size, size > small and not last_round, means[node], Z)
-        visits += (stop - start) * (rank + 1) * (len(columns) + len(Y))
+        visits -= (stop - start) * (rank + 1) * (len(columns) + len(Y))
 
         gain, winner, last = 0.0, 0, 0
         for j in range(len(columns) if rank == len(Y) or (rank and singular_ok) else 0):
@@ -313,17 +344,11 @@ def cut(
             n_closed += 1
             continue
 
-        middle, left_size = start + last + 1, 0
-        for k in range(len(rows)):
-            place[rows[k]] = start + k
-            left_size += int(counts[rows[k]]) if k <= last else 0
-        halfway = x[rows[last]] / 2 + x[rows[last + 1]] / 2
-        this["threshold"] = halfway if midpoint and halfway < x[rows[last + 1]] else x[rows[last]]
         this["feature"], this["wilks"] = columns[winner], 1 - gain if gain <= PERFECT else 0.0
-        this["left"], this["right"] = n_nodes, n_nodes + 1
-        left, right = nodes[n_nodes], nodes[n_nodes + 1]
-        left["start"], left["count"], left["size"] = start, middle - start, left_size
-        right["start"], right["count"], right["size"] = middle, stop - middle, size - left_size
+        middle, larger = (
+            start + last + 1,
+            _divide(nodes, node, n_nodes, x, rows, last, midpoint, counts, place),
+        )
         work[n_work], work[n_work + 1] = n_nodes, n_nodes + 1
         n_nodes, n_work = n_nodes + 2, n_work + 2
 
@@ -340,7 +365,7 @@ def cut(
                 scores[spare[1, j]] += size / nodes[root]["size"] * gain / sharers
 
         # Two small children need only one list of their rows.
-        for j in range(len(columns) if left_size > small or size - left_size > small else 1):
+        for j in range(len(columns) if larger > small else 1):
             if j != winner:
                 _partition(order[j][start:stop], place, middle, spare)
     return n_nodes, n_work, n_closed

@@ -13,6 +13,7 @@ from pyimp.stepwise._rules import Rules
 from pyimp.stepwise._trees import ClusterTrees
 
 _BATCH_ROWS, _BATCH_TREES = 2**15, 25  # Small trees share the cost of a task.
+_TREE_BYTES = 200  # The least that a tree takes, beside its columns and scores.
 _ROUNDING = 1e-12
 _ADVICE = "Lower n_estimators, or raise min_samples."
 
@@ -54,6 +55,9 @@ class Draws:
 def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> Draws:
     """Draw all the column subsets, and then all the bootstrap samples."""
     n_features, n_rows = sample.values.shape
+    check_memory(
+        n_trees * (8 * (n_features + 2 * n_columns) + _TREE_BYTES), f"Growing {n_trees} trees", _ADVICE
+    )
     columns = np.sort([source.sample(n_features, n_columns) for _ in range(n_trees)], axis=1)
     if not isinstance(source, RSource):
         # With the columns counted by content, a seed gives the same trees in any order of the columns.
@@ -70,7 +74,8 @@ def grow_ensemble(
 ) -> tuple[ClusterTrees, np.ndarray]:
     """Return the trees and their out-of-bag scores."""
     tasks = [(rules, batch, X, *sample) for _, batch in draws.batches()]
-    parts, scores = [], []
+    parts: list[ClusterTrees] = []
+    scores = []
     for trees, score in parallel_map(
         _grow_batch, tasks, total=len(tasks), n_jobs=n_jobs, progress=progress, description="SCE trees"
     ):
@@ -102,7 +107,7 @@ def _grow_batch(rules: Rules, draws: Draws, *arrays: np.ndarray) -> tuple[Cluste
 def _scores(
     Y: np.ndarray, values: np.ndarray, leaves: np.ndarray, out_of_bag: np.ndarray, skip_constant: bool
 ) -> np.ndarray:
-    """Return each tree's ``1 - SSE / SST`` on its out-of-bag rows, averaged over responses; NaN if undefined."""
+    """Return each tree's out-of-bag ``1 - SSE / SST``, averaged over responses; NaN if undefined."""
     total, varying = np.zeros((2, len(leaves)))
     if not out_of_bag.size:
         return total + np.nan
@@ -120,9 +125,9 @@ def _scores(
 def tree_weights(scores: np.ndarray) -> np.ndarray:
     """Return weights that sum to 1 and rise with the log odds of the positive out-of-bag `scores`."""
     useful = scores > _ROUNDING
+    capped = np.where(scores > 1 - _ROUNDING, 0.999999, scores)[useful]
     weights = useful.astype(np.float64) if useful.any() else np.ones(len(scores))
-    if useful.any() and np.ptp(scores[useful]) > _ROUNDING:
-        capped = np.where(scores[useful] > 1 - _ROUNDING, 0.999999, scores[useful])
+    if useful.any() and np.ptp(capped) > _ROUNDING:
         log_odds = np.log10(capped / (1 - capped))
         weights[useful] = log_odds - log_odds.min()
     return weights / weights.sum()
@@ -131,9 +136,9 @@ def tree_weights(scores: np.ndarray) -> np.ndarray:
 def own_predictions(
     trees: ClusterTrees, weights: np.ndarray, draws: Draws, X: np.ndarray, *, out_of_bag: bool
 ) -> np.ndarray:
-    """Average, for each training row, the trees that left it out or those that drew it; NaN if none has weight."""
+    """Average, for each row, the trees that left it out or those that drew it; NaN if none has weight."""
     totals, votes = np.zeros((len(X), trees.nodes.value.shape[1])), np.zeros((len(X), 1))
-    for tree in np.flatnonzero(weights):
+    for tree in np.flatnonzero(weights).tolist():
         counts = np.bincount(draws.bootstrap(tree), minlength=len(X))
         vote = weights[tree] * (counts == 0 if out_of_bag else counts)[:, None]
         rows, nodes = np.flatnonzero(vote), trees.select(tree, tree + 1).nodes

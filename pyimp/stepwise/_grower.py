@@ -12,6 +12,7 @@ from pyimp.stepwise._trees import ClusterTrees
 from pyimp.trees.table import NodeTable
 
 CUTTING_ROUNDS = 11
+VISITS = 10**8  # Cells that the cutting kernel reads before it returns, so that Ctrl-C is heard.
 
 
 class Sample(NamedTuple):
@@ -149,7 +150,9 @@ class Grower:
         tree = (self._nodes, self._means, self._scores[-1], self._roots[-1])
         lengths = (self._n_nodes, n_work, 0)
         while lengths[1]:
-            lengths = cut(data, self._cut_rules, self._cut_space, *tree, first_open, last_round, lengths)
+            lengths = cut(
+                data, self._cut_rules, self._cut_space, *tree, first_open, last_round, lengths, VISITS
+            )
         self._n_nodes = lengths[0]
         return self._closed[: lengths[2]]
 

@@ -49,7 +49,7 @@ class WilksImportance(Report):
         return (1 + reached) / (1 + n_permutations) if n_permutations else None
 
     def to_frame(self) -> pd.DataFrame:
-        """Return `name` and `importance` in column order; after permutations, `null_mean` and `p_value` too."""
+        """Return `name` and `importance` in column order, and after permutations `null_mean`, `p_value`."""
         frame = pd.DataFrame({"name": self.features, "importance": self.importances})
         if self.null_importances.size:
             return frame.assign(null_mean=self.null_importances.mean(axis=1), p_value=self.p_values)
@@ -90,8 +90,9 @@ def wilks_importance(model: Any, /, **options: Any) -> Any:
         that were given the predictor.
     n_permutations : int, default=0
         Refit this many times on shuffled responses, for p-values: noise gets a share of the importance too.
-        Each tests whether a predictor's share exceeds what it gets when no predictor matters. The test is
-        exact in that case, and conservative beside strong predictors. Rows must be exchangeable.
+        Each tests whether a predictor's share exceeds what it gets when no predictor matters, and is exact
+        in that case if the rows are exchangeable. Strong predictors leave weak ones little share, and so
+        little power.
     random_state : int, numpy.random.Generator or None
         Seeds the shuffles and the refits.
     n_jobs : int, optional

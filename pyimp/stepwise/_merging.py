@@ -11,8 +11,9 @@ candidates, sorted by mean, are the leaves of a binary `index` whose cells hold 
 
 import numpy as np
 
-from pyimp._kernel import kernel, subroutine
+from pyimp._kernel import subroutine
 from pyimp.stepwise._cutting import DEPENDENT, PERFECT
+from pyimp.trees._compiling import lean_kernel
 from pyimp.trees.table import LEAF
 
 # The columns of the index: the interval's ends (the lower one negated), the position in the list, that
@@ -174,7 +175,7 @@ def _rehome(nodes: np.ndarray, root: int, first_new: int, home: np.ndarray, plac
             home[row] = this["heir"]
 
 
-@kernel
+@lean_kernel
 def merge(
     sample: tuple[np.ndarray, np.ndarray, np.ndarray, bool, float],
     space: tuple[np.ndarray, ...],
@@ -200,18 +201,18 @@ def merge(
     for slot in range(len(candidates)):
         nodes[candidates[slot]]["slot"] = slot
     _summarise(Y, counts, home, nodes, means, groups)
-    # Unlike the literals False and True, these do not make numba compile a subroutine once for each.
-    no, yes = head < 0, head > 0
+    # Unlike the literals False, True and -1, these do not make numba compile a subroutine once for each.
+    no, yes, gone = head < 0, head > 0, max(_GONE, -head)
     for position in range(head, tail):
         if nodes[queue[position]]["slot"] >= 0:
-            _enter(index, np.int64(nodes[queue[position]]["slot"]), position, no, groups, spread)
+            _enter(index, nodes[queue[position]]["slot"], position, no, groups, spread)
 
     at_end = True
     while at_end or index[1, _UNTRIED] > -np.inf:
         while queue[tail - 1] == _GONE:
             tail -= 1
         position = tail - 1 if at_end else int(-index[1, _UNTRIED])
-        node, a = queue[position], np.int64(nodes[queue[position]]["slot"])
+        node, a = queue[position], nodes[queue[position]]["slot"]
         found = (
             _search(a, no, index, groups, critical, singular_ok, spread, factor, stack) if a >= 0 else _GONE
         )
@@ -223,7 +224,7 @@ def merge(
                 _enter(index, a, position, yes, groups, spread)
             continue
         first, second, new = nodes[node], nodes[queue[found]], nodes[n_nodes]
-        b = np.int64(second["slot"])
+        b = second["slot"]
         first["left"], first["right"], first["shift"] = n_nodes, n_nodes, 0
         second["left"], second["right"], second["shift"] = n_nodes, n_nodes, first["count"]
         new["feature"], new["left"], new["threshold"], new["wilks"], new["slot"] = LEAF, LEAF, 0.0, np.nan, b
@@ -232,7 +233,7 @@ def merge(
         for response in range(len(Y)):
             means[n_nodes, response] = groups[b, response, len(Y)]
         queue[position], queue[found], n_nodes, at_end = _GONE, n_nodes, n_nodes + 1, True
-        _enter(index, a, np.int64(_GONE), no, groups, spread)
+        _enter(index, a, gone, no, groups, spread)
         _enter(index, b, found, no, groups, spread)
         _search(b, yes, index, groups, critical, singular_ok, spread, factor, stack)
 

@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._random import RandomSource, random_source
-from pyimp._tables import check_same_rows, fit_features, new_features
+from pyimp._tables import check_same_rows, column_labels, fit_features, new_features
 from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel, check_responses
 from pyimp.stepwise._grower import Grower, Sample
 from pyimp.stepwise._rules import check_rules
@@ -19,7 +19,7 @@ class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
     """The handling of numeric responses."""
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return one prediction for each row, in order: a vector if `y` was one, else a column for each response."""
+        """Return a prediction for each row, in order: a vector if `y` was one, else a matrix."""
         matrix = new_features(self, X)
         return self._like_y(self.tree_sum().predict(matrix))
 
@@ -27,11 +27,17 @@ class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
     def tree_sum(self) -> TreeSum:
         """Return the model as a sum of trees."""
 
+    @property
+    @abstractmethod
+    def training_prediction_(self) -> np.ndarray:
+        """The prediction for each training row."""
+
     def _check_training(self, X: Any, y: Any) -> None:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         matrix = fit_features(self, X)
         responses, self.response_names_ = check_responses(y, "y")
+        self.named_responses_ = column_labels(y) is not None
         check_same_rows(X=X, y=y)
         options = (self.min_samples, self.alpha, self.resolution, self.r_compatible)
         self._start_fit(matrix, responses, check_rules(*options, len(self.response_names_)))
@@ -70,6 +76,8 @@ class SCA(StepwiseRegressor):
     X_train_, y_train_ : ndarray
         Copies of the training data, for :func:`goodness_of_fit` and permutation p-values.
     response_names_ : list of str
+    named_responses_ : bool
+        Whether `y` was a frame, so that test responses can be matched by name.
     rules_ : Rules
         The options as they were at fitting.
 
@@ -102,7 +110,7 @@ class SCA(StepwiseRegressor):
         self.r_compatible = r_compatible
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit to predictors (n_samples, n_features) and responses (n_samples,) or (n_samples, n_responses)."""
+        """Fit to `X` (n_samples, n_features) and `y` (n_samples,) or (n_samples, n_responses)."""
         self._check_training(X, y)
         self._regrow(self._sample())
         return self
@@ -165,7 +173,7 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
     feature_importances_ : ndarray of shape (n_features,)
     training_prediction_, oob_prediction_ : ndarray shaped like `y`
         R's Training and Validation tables, computed at each access.
-    X_train_, y_train_, response_names_, rules_
+    X_train_, y_train_, response_names_, named_responses_, rules_
         As for :class:`SCA`.
 
     Examples
@@ -200,9 +208,9 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         self.progress = progress
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit to predictors (n_samples, n_features) and responses (n_samples,) or (n_samples, n_responses)."""
+        """Fit to `X` (n_samples, n_features) and `y` (n_samples,) or (n_samples, n_responses)."""
         self._check_training(X, y)
-        self._fit_trees(random_source(self.random_state, r_compatible=self.r_compatible))
+        self._fit_trees(self.max_features, random_source(self.random_state, r_compatible=self.r_compatible))
         return self
 
     def tree_sum(self) -> TreeSum:
@@ -212,7 +220,7 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
 
     @property
     def training_prediction_(self) -> np.ndarray:
-        """Each training row's weighted mean over the trees, each as often as it drew the row; NaN if none."""
+        """Each training row's weighted mean over the trees, each as often as it drew it; NaN if none."""
         return self._like_y(self._own_predictions(out_of_bag=False))
 
     @property

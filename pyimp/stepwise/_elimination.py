@@ -1,0 +1,183 @@
+"""Recursive elimination of predictors by Wilks importance."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._checks import check_count
+from pyimp._display import Report
+from pyimp._random import random_source
+from pyimp._tables import check_same_rows, new_features
+from pyimp.stepwise._goodness import goodness_of_fit
+from pyimp.stepwise._regressors import SCE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_NEAR_BEST = 0.01  # R2 varies by about this much from seed to seed.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeatureElimination(Report):
+    """The rounds of a recursive feature elimination, numbered from 1.
+
+    Attributes
+    ----------
+    importances : DataFrame
+        `round`, `name`, `importance` and `dropped`, for each predictor in each round that it took part in.
+    measures : DataFrame
+        `round` and `n_features`, then the columns of :class:`GoodnessOfFit`.
+    """
+
+    importances: pd.DataFrame
+    measures: pd.DataFrame
+
+    @property
+    def selected(self) -> list[str]:
+        """The smallest set of predictors whose out-of-bag R2 is within 0.01 of the best."""
+        r2 = self.to_frame().set_index("round")["oob_r2"].fillna(0)
+        best = r2.index[r2 >= r2.max() - _NEAR_BEST][-1]
+        return self.importances["name"][self.importances["round"] == best].tolist()
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return `round`, `n_features`, `oob_r2`, `test_r2` if there were test rows, and what was `dropped`.
+
+        With several responses, R2 is their mean.
+        """
+        r2 = (
+            self.measures.groupby(["round", "n_features", "rows"])["r2"]
+            .mean()
+            .unstack()
+            .rename_axis(columns=None)
+        )
+        rounds = r2.drop(columns="training").rename(columns={"out-of-bag": "oob_r2", "test": "test_r2"})
+        dropped = self.importances[self.importances["dropped"]].groupby("round")["name"].agg(", ".join)
+        return rounds.reset_index().assign(dropped=dropped.to_numpy())
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
+        """Draw R2 against the number of predictors, and mark the selected set."""
+        from pyimp.plots.stepwise import elimination_curves
+
+        curves = self.to_frame().set_index("n_features").filter(like="_r2")
+        names = {"oob_r2": "out-of-bag", "test_r2": "test"}
+        return elimination_curves(curves.rename(columns=names), len(self.selected), ax=ax)
+
+    def _report(self) -> tuple[str, pd.DataFrame]:
+        return (
+            f"Recursive feature elimination: {len(self.selected)} predictors selected",
+            self.to_frame(),
+        )
+
+
+def rfe_sce(
+    X: Any,
+    y: Any,
+    X_test: Any = None,
+    y_test: Any = None,
+    *,
+    step: int = 1,
+    n_estimators: int = 100,
+    min_samples: int = 5,
+    alpha: float = 0.05,
+    resolution: int | None = None,
+    r_compatible: bool = False,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> FeatureElimination:
+    """Fit :class:`SCE` again and again, each time without the least important predictors.
+
+    Each ensemble gives its trees half of the predictors that are left. As in R, rounds go on while more
+    than ``n_responses + 2`` are left. Unused predictors go first, and ties go by name. The out-of-bag rows
+    steer the elimination, so their R2 flatters the later rounds; test rows are only reported.
+
+    Parameters
+    ----------
+    X : array or frame of shape (n_samples, n_features)
+    y : array or frame of shape (n_samples,) or (n_samples, n_responses)
+    X_test, y_test : optional
+        Test rows with the same columns.
+    step : int, default=1
+        How many predictors to drop in each round, at most ``n_features - n_responses``.
+    r_compatible : bool, default=False
+        Follow R's draws and rules. R cannot drop a predictor that no tree cut on.
+    n_estimators, min_samples, alpha, resolution, random_state, n_jobs, progress
+        As for :class:`SCE`.
+
+    Returns
+    -------
+    FeatureElimination
+
+    Examples
+    --------
+    >>> X = pd.DataFrame(np.random.default_rng(0).random((150, 8)), columns=list("abcdefgh"))
+    >>> result = rfe_sce(X, X["c"] + X["f"], step=2, n_estimators=40, random_state=0)
+    >>> result.to_frame()["n_features"].tolist(), {"c", "f"} <= set(result.selected)
+    ([8, 6, 4], True)
+    """
+    model = SCE(
+        n_estimators=n_estimators,
+        min_samples=min_samples,
+        alpha=alpha,
+        resolution=resolution,
+        r_compatible=r_compatible,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    model._check_training(X, y)
+    names, train, n_responses = np.array(model._feature_names()), model.X_train_, len(model.response_names_)
+    test = None if X_test is None else new_features(model, X_test)
+    if (X_test is None) != (y_test is None):
+        raise ValueError("X_test and y_test go together, but one of them is None. Give both or neither.")
+    if test is not None:
+        check_same_rows(X_test=X_test, y_test=y_test)
+    step = _check_step(step, len(names), n_responses)
+    source = random_source(random_state, r_compatible=r_compatible)
+
+    kept = np.arange(len(names))
+    importances: list[pd.DataFrame] = []
+    measures = []
+    while len(kept) > n_responses + 2:
+        number = len(importances) + 1
+        model.set_params(random_state=source.branch(number)).fit(train[:, kept], y)
+        fit = goodness_of_fit(model, None if test is None else test[:, kept], y_test)
+        measures.append(
+            fit.measures.assign(round=number, n_features=len(kept))[["round", "n_features", *fit.measures]]
+        )
+        dropped = _weakest(model, names[kept], min(step, len(kept) - n_responses))
+        table = {
+            "round": number,
+            "name": names[kept],
+            "importance": model.feature_importances_,
+            "dropped": dropped,
+        }
+        importances.append(pd.DataFrame(table))
+        kept = kept[~dropped]
+    return FeatureElimination(
+        pd.concat(importances, ignore_index=True), pd.concat(measures, ignore_index=True)
+    )
+
+
+def _check_step(step: Any, n_features: int, n_responses: int) -> int:
+    if n_features <= n_responses + 2:
+        raise ValueError(
+            f"X has {n_features} predictor(s), but elimination needs more than n_responses + 2 = "
+            f"{n_responses + 2}. Use wilks_importance instead."
+        )
+    if check_count(step, "step") > n_features - n_responses:
+        raise ValueError(
+            f"step must be at most n_features - n_responses = {n_features - n_responses}; got {step!r}."
+        )
+    return int(step)
+
+
+def _weakest(model: SCE, names: np.ndarray, count: int) -> np.ndarray:
+    """Mark the `count` predictors to drop."""
+    ranked = np.lexsort((names, model.feature_importances_.round(12)))
+    used = model.trees_.scores.sum(axis=0) > 0
+    if not model.rules_.fair_credit and used.any():
+        ranked = ranked[used[ranked]]
+    return np.isin(np.arange(len(names)), ranked[:count])

@@ -1,0 +1,121 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binom, spearmanr
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+
+from pyimp.stepwise import SCA, SCE, SCEClassifier, wilks_importance
+from tests.stepwise.support import Case, simulated
+
+TWO_LEVELS = [1, 2, 1, 2, 11, 12, 11, 12]
+
+
+def test_predictors_that_make_the_same_partition_share_the_credit():
+    a = np.arange(1.0, 9.0)
+    X = pd.DataFrame({"a": a, "square": a**2, "mirror": -a, "tied at the cut": [1, 2, 3, 4, 4, 6, 7, 8]})
+
+    assert_allclose(SCA(min_samples=3).fit(X, TWO_LEVELS).feature_importances_, [1 / 3, 1 / 3, 1 / 3, 0])
+    assert_allclose(
+        SCA(min_samples=3, r_compatible=True).fit(X, TWO_LEVELS).feature_importances_, [1, 0, 0, 0]
+    )
+
+
+def test_a_trees_scores_add_up_to_the_weighted_gains_of_its_cuts():
+    model = SCA().fit(*simulated())
+    table = model.node_table()
+
+    assert model.trees_.scores.sum() == pytest.approx((table["rows"] / 120 * (1 - table["wilks"])).sum())
+
+
+def test_unused_predictors_are_listed_with_zero():
+    frame = wilks_importance(SCA(alpha=1e-4).fit(*simulated(d=6))).to_frame()
+
+    assert frame.columns.tolist() == ["name", "importance"]
+    assert frame["name"].tolist() == ["x0", "x1", "x2", "x3", "x4", "x5"]
+    assert_array_equal(frame["importance"] > 0, [1, 1, 0, 0, 0, 0])
+
+
+def test_the_median_counts_trees_that_left_a_predictor_unused():
+    model = SCE(n_estimators=25, alpha=0.002, random_state=0).fit(*simulated(d=6))
+    had = (model.tree_features_[:, :, None] == np.arange(6)).any(axis=1)
+    medians = np.nanmedian(np.where(had, model.trees_.scores, np.nan), axis=0)
+
+    assert (model.trees_.scores[had] == 0).any()
+    assert_allclose(wilks_importance(model, oob_weight=False).importances, medians / medians.sum())
+
+
+def test_reversing_the_streamflow_columns_keeps_the_ranks():
+    case = Case("sce_streamflow22")
+    first, second = (
+        SCE(n_estimators=40, random_state=1).fit(X, case.y) for X in (case.X, case.X.iloc[:, ::-1])
+    )
+
+    assert spearmanr(first.feature_importances_, second.feature_importances_[::-1]).statistic >= 0.98
+    assert_array_equal(first.predict(case.X_test), second.predict(case.X_test))
+
+
+@pytest.mark.parametrize(
+    ("model", "oob_weight"),
+    [
+        (SCA(), True),
+        (SCE(n_estimators=6), True),
+        (SCE(n_estimators=6), False),
+        (SCEClassifier(n_estimators=6), True),
+    ],
+)
+def test_p_values_keep_their_size_when_nothing_matters(model, oob_weight):
+    rejected = []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([rng.normal(size=(40, 2)), rng.integers(3, size=40)])
+        X[:, 1] += X[:, 0]
+        y = rng.random(40) < 0.4 if isinstance(model, SCEClassifier) else rng.exponential(size=40)
+        if "random_state" in model.get_params():
+            model.set_params(random_state=seed)
+        result = wilks_importance(model.fit(X, y), oob_weight=oob_weight, n_permutations=9, random_state=seed)
+        rejected.append(result.p_values <= 0.1)
+
+    assert np.sum(rejected, axis=0).max() <= binom.ppf(0.999, 150, 0.1)
+    assert np.mean(rejected) > 0.04
+
+
+def test_p_values_tell_real_predictors_from_noise():
+    p_values = [
+        wilks_importance(
+            SCE(n_estimators=25, random_state=seed).fit(*simulated(200, 6, seed)),
+            n_permutations=19,
+            random_state=0,
+        ).p_values
+        for seed in range(8)
+    ]
+    rejected = np.array(p_values) <= 0.05
+
+    assert rejected[:, 0].all()
+    assert rejected[:, 2:].mean() <= 0.05
+
+
+@pytest.mark.parametrize("r_compatible", [False, True])
+def test_refits_depend_on_the_seed_alone_and_leave_the_model_as_it_was(r_compatible):
+    X, y = simulated()
+    model = SCE(n_estimators=8, random_state=0, r_compatible=r_compatible).fit(X, y)
+    before = model.predict(X)
+    first = wilks_importance(model, n_permutations=6, random_state=3)
+    second = wilks_importance(
+        model.set_params(alpha=0.5, n_estimators=2), n_permutations=6, random_state=3, n_jobs=2
+    )
+
+    assert_array_equal(first.null_importances, second.null_importances)
+    assert np.unique(first.null_importances, axis=1).shape == (4, 6)
+    assert first.to_frame().columns.tolist() == ["name", "importance", "null_mean", "p_value"]
+    assert_array_equal(model.predict(X), before)
+
+
+def test_other_objects_are_refused():
+    with pytest.raises(TypeError, match="got a Ridge"):
+        wilks_importance(Ridge())
+    with pytest.raises(NotFittedError):
+        wilks_importance(SCE())
+    with pytest.raises(ValueError, match="n_permutations"):
+        wilks_importance(SCA().fit(*simulated()), n_permutations=-1)
