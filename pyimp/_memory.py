@@ -19,4 +19,6 @@ def _fits(size: float) -> bool:
 def check_memory(size: float, what: str, advice: str) -> None:
     """Raise MemoryError with the estimate unless `size` more bytes can be had."""
     if size > _ALWAYS_FITS and not _fits(size):
-        raise MemoryError(f"{what} needs about {size / 1e9:,.2f} GB more memory than is in use, which is not free. {advice}")
+        raise MemoryError(
+            f"{what} needs about {size / 1e9:,.2f} GB more memory than is in use, which is not free. {advice}"
+        )

@@ -109,7 +109,7 @@ class RSource(RandomSource):
         """Yield an index below n, then below n - 1, and so on, using no more words than R does."""
         end = n - size
         while n > end:
-            bits = (n - 1).bit_length()
+            bits = int(n - 1).bit_length()
             for index in self._tries(bits, n - max(end, 2**bits // 2)).tolist():
                 if index < n:
                     yield index
@@ -118,7 +118,7 @@ class RSource(RandomSource):
     def resample(self, n: int, size: int) -> np.ndarray:
         kept = np.empty(0, dtype=np.int64)
         while len(kept) < size:
-            tries = self._tries((n - 1).bit_length(), size - len(kept))
+            tries = self._tries(int(n - 1).bit_length(), size - len(kept))
             kept = np.concatenate([kept, tries[tries < n]])
         return kept
 

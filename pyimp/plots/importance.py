@@ -8,8 +8,13 @@ from matplotlib.figure import Figure
 from pyimp.plots.figure import colours, drawing, legend_beside, literals, one_panel
 
 
+def bars_height(n_features: int, bars_each: int) -> float:
+    """Return the inches that a bar chart needs."""
+    return 1.6 + n_features * (0.22 + 0.12 * bars_each)
+
+
 def _feature_axes(names: pd.Index, xlabel: str, ax: Axes | None, bars_each: int = 1) -> tuple[Figure, Axes]:
-    figure, ax = one_panel(ax, 7, 1.6 + len(names) * (0.22 + 0.12 * bars_each))
+    figure, ax = one_panel(ax, 7, bars_height(len(names), bars_each))
     ax.set_yticks(np.arange(len(names)), literals(names))
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.set_xlabel(xlabel)

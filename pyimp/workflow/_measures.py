@@ -1,0 +1,143 @@
+"""The eleven measures of a confusion matrix."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._checks import as_list, check_choice, check_number
+from pyimp._display import Report
+from pyimp._tables import check_same_rows, check_unique, encode_labels, label_vector
+
+MEASURES = ("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
+LOWER_IS_BETTER = ("err", "fpr", "fnr", "fdr", "fom")
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+    """Count class codes, truth in rows; `predicted` may stack many predictions on its leading axes."""
+    stacks = predicted.shape[:-1]
+    cells = (truth * n_classes + predicted).reshape(-1, len(truth))
+    cells += n_classes**2 * np.arange(len(cells))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(cells) * n_classes**2).reshape(
+        *stacks, n_classes, n_classes
+    )
+
+
+def class_shares(n_classes: int, positive: int = 1) -> np.ndarray:
+    """Return how much each class's rates count: all alike, or with two classes only the positive one's."""
+    return np.eye(2)[positive] if n_classes == 2 else np.full(n_classes, 1 / n_classes)
+
+
+def measures_of(counts: np.ndarray, shares: np.ndarray, fbeta: float = 1.0) -> np.ndarray:
+    """Return the measures of stacked confusion matrices, on the last axis in the order of `MEASURES`."""
+    hits = np.diagonal(counts, axis1=-2, axis2=-1)
+    true, called = counts.sum(axis=-1), counts.sum(axis=-2)
+    total = true.sum(axis=-1, keepdims=True)
+    rejections = total - true - called + hits
+    with np.errstate(invalid="ignore"):
+        rates = np.array(
+            [hits / true, (called - hits) / (total - true), hits / called, rejections / (total - called)]
+        )
+        tpr, fpr, ppv, npv = rates[..., shares > 0] @ shares[shares > 0]
+        fs = (1 + fbeta**2) * ppv * tpr / (fbeta**2 * ppv + tpr)
+    acc = hits.sum(axis=-1) / total[..., 0]
+    return np.stack([1 - acc, acc, tpr, fpr, 1 - fpr, 1 - tpr, ppv, npv, 1 - ppv, 1 - npv, fs], axis=-1)
+
+
+def describe(values: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the mean, median, sd and count over the first axis, skipping NaN, each flattened."""
+    table = values.reshape(len(values), -1)
+    count = (~np.isnan(table)).sum(axis=0)
+    ordered, columns = np.sort(table, axis=0), np.arange(table.shape[1])
+    with np.errstate(invalid="ignore"):
+        mean = np.nansum(table, axis=0) / count
+        sd = np.sqrt(np.nansum((table - mean) ** 2, axis=0) / np.maximum(count - 1, 0))
+    median = (ordered[(count - 1) // 2, columns] + ordered[count // 2, columns]) / 2
+    return {"mean": mean, "median": median, "sd": sd, "nvalid": count}
+
+
+def check_prior(prior: Any, labels: list[Any], *, name: str = "prior", ends: str = "(]") -> np.ndarray:
+    """Return probabilities given in the order of `labels`, or as a mapping from them."""
+    if isinstance(prior, Mapping | pd.Series):
+        given = {check_choice(label, f"A key of {name}", labels): value for label, value in prior.items()}
+        prior = [given[label] for label in labels if label in given]
+    values = np.array([check_number(value, f"Each of {name}", 0, 1, ends=ends) for value in as_list(prior)])
+    if len(values) != len(labels) or abs(values.sum() - 1) > 1e-6:
+        raise ValueError(
+            f"{name} must hold one probability for each of {labels}, summing to 1; got {prior!r}."
+        )
+    return values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Performance(Report):
+    """What `cpm` returns.
+
+    Attributes
+    ----------
+    cm : DataFrame
+        The confusion matrix, with the truth in rows.
+    measures : dict
+        The eleven measures by name.
+    """
+
+    cm: pd.DataFrame
+    measures: dict[str, float]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the measures as one row."""
+        return pd.DataFrame([self.measures])
+
+    def _report(self) -> tuple[str, pd.DataFrame]:
+        labels = self.cm.index.tolist()
+        scope = f"positive class {labels[1]!r}" if len(labels) == 2 else f"{len(labels)} classes"
+        return f"{self.cm.to_numpy().sum()} predictions, {scope}", self.to_frame()
+
+
+def cpm(
+    truth: Any, predicted: Any, *, level: Any = None, fbeta: float = 1.0, prior: Any = None
+) -> Performance:
+    """Compute a confusion matrix and eleven measures of classification performance.
+
+    With two classes the second is positive. With more, each rate is taken for one class against the
+    rest and averaged, and ``fs`` comes from the averaged ``ppv`` and ``tpr``. 0/0 is NaN.
+
+    Parameters
+    ----------
+    truth, predicted : array-like of shape (n_samples,)
+        Labels of any type.
+    level : list, optional
+        All classes, in order. By default, those that occur, sorted.
+    fbeta : float
+        How many times more the F-score values ``tpr`` than ``ppv``.
+    prior : list or mapping, optional
+        The weight of each class in the averages, for three or more classes. Equal by default.
+
+    Examples
+    --------
+    >>> import pyimp
+    >>> scores = pyimp.cpm(["no", "no", "yes", "yes"], ["no", "yes", "yes", "yes"]).measures
+    >>> scores["acc"], scores["tpr"], scores["fpr"]
+    (0.75, 1.0, 0.5)
+    """
+    check_same_rows(truth=truth, predicted=predicted)
+    both = label_vector(truth, "truth").tolist() + label_vector(predicted, "predicted").tolist()
+    seen, codes = encode_labels(both, "truth")
+    labels = seen.tolist() if level is None else as_list(level)
+    check_unique(labels, "The entries of level")
+    if len(labels) < 2 or not both:
+        raise ValueError(f"cpm needs predictions and two classes; got {labels}. List all classes in level.")
+    if len({str(label) for label in labels}) < len(labels):
+        raise ValueError(f"The labels {labels} mix text and numbers. Give truth and predicted the same type.")
+    places = np.array([labels.index(check_choice(label, "Each label", labels)) for label in seen.tolist()])
+    counts = confusion(places[codes[: len(both) // 2]], places[codes[len(both) // 2 :]], len(labels))
+    shares = class_shares(len(labels))
+    if prior is not None:
+        given = check_prior(prior, labels, ends="[]")
+        shares = given if len(labels) > 2 else shares
+    values = measures_of(counts, shares, check_number(fbeta, "fbeta", 0))
+    index = pd.Index(labels, tupleize_cols=False)
+    cm = pd.DataFrame(counts, index=index.rename("truth"), columns=index.rename("predicted"))
+    return Performance(cm, dict(zip(MEASURES, values.tolist(), strict=True)))

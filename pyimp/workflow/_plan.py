@@ -1,0 +1,127 @@
+"""The checked options of a run, which `cpfa` and `tunecpfa` share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._checks import as_list, check_choice, check_count, check_flag, check_number
+from pyimp._tables import check_unique
+from pyimp.classifiers._base import weights_by_class
+from pyimp.multiway import PCA, Parafac, Parafac2
+from pyimp.workflow._measures import check_prior
+from pyimp.workflow._methods import Method, check_methods
+from pyimp.workflow._preprocess import check_steps
+from pyimp.workflow._samples import Axis, mode_letter
+from pyimp.workflow._splits import Splitter
+from pyimp.workflow._study import Study, read_study
+
+MODELS = {"parafac": Parafac, "parafac2": Parafac2, "pca": PCA}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What ``r_compatible`` resolves to, beyond the settings of the component models."""
+
+    r_stream: bool = False
+    stratify: bool = True
+    condition_on_training: bool = True
+    screen_all_modes: bool = True
+
+
+R_RULES = Rules(r_stream=True, stratify=False, condition_on_training=False, screen_all_modes=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """How classes are weighted: by given weights, or inversely to given or observed shares."""
+
+    weights: np.ndarray | None
+    prior: np.ndarray | None
+
+    def for_training(self, y: np.ndarray) -> np.ndarray:
+        """Return each class's weight, given the training labels."""
+        if self.weights is not None:
+            return self.weights
+        prior = np.bincount(y) / len(y) if self.prior is None else self.prior
+        return prior[y].mean() / prior
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What to fit on each training set. `models` holds an unfitted component model for each nfac."""
+
+    steps: list[Any]
+    models: dict[int, Any]
+    compscale: bool
+    methods: list[Method]
+    weighting: Weighting
+    nfolds: int
+    splitter: Splitter
+    rules: Rules
+
+
+def prepare(X: Any, y: Any, z: Any, options: Mapping[str, Any]) -> tuple[Study, Plan]:
+    """Check the data, and those of the caller's `options` that say what to fit on a training set."""
+    model = options["model"]
+    model = check_choice(model.lower() if isinstance(model, str) else model, "model", MODELS)
+    study = read_study(X, y, z, options["groups"], sample_axis=options["sample_axis"], model=model)
+    axes, classes = study.layout.axes, study.layout.classes
+    rules = R_RULES if check_flag(options["r_compatible"], "r_compatible") else Rules()
+    weighting = _check_weighting(options["prior"], options["class_weight"], classes)
+    return study, Plan(
+        steps=check_steps(options["preprocess"], axes),
+        models=_component_models(model, options, axes),
+        compscale=check_flag(options["compscale"], "compscale"),
+        methods=check_methods(
+            options["method"], options["parameters"], classes, weights_given=weighting.weights is not None
+        ),
+        weighting=weighting,
+        nfolds=check_count(options["nfolds"], "nfolds", least=2),
+        splitter=Splitter(study.y, study.groups, stratify=rules.stratify or options["groups"] is not None),
+        rules=rules,
+    )
+
+
+def _component_models(model: str, options: Mapping[str, Any], axes: list[Axis]) -> dict[int, Any]:
+    counts = sorted({check_count(each, "nfac") for each in as_list(options["nfac"])})
+    if not counts:
+        raise ValueError("nfac is empty. Give at least one number of components.")
+    const, ctol, maxit = options["const"], options["ctol"], options["maxit"]
+    rotation = check_choice(options["pcarot"], "pcarot", ["unrotated", "varimax"])
+    if model == "pca":
+        if const is not None:
+            raise ValueError(f'const={const!r} does not apply to model="pca". Leave it out.')
+        return {nfac: PCA(nfac, rotation=rotation) for nfac in counts}
+    if rotation != "unrotated":
+        raise ValueError(f'pcarot={rotation!r} applies to model="pca" only. Leave it out.')
+    if isinstance(const, Mapping):
+        letters = [mode_letter(mode, axes) for mode in const]
+        check_unique(letters, "The modes in const")
+        const = dict(zip(letters, const.values(), strict=True))
+    settings = {
+        "constraints": const,
+        "n_starts": check_count(options["nstart"], "nstart"),
+        "tol": None if ctol is None else check_number(ctol, "ctol", 0),
+        "max_iter": None if maxit is None else check_count(maxit, "maxit"),
+        "r_compatible": options["r_compatible"],
+    }
+    return {nfac: MODELS[model](nfac, **settings) for nfac in counts}
+
+
+def _check_weighting(prior: Any, class_weight: Any, classes: np.ndarray) -> Weighting:
+    labels = classes.tolist()
+    if class_weight is None:
+        return Weighting(None, None if prior is None else check_prior(prior, labels))
+    if prior is not None:
+        raise ValueError("prior and class_weight both set the classes' weights. Give one of them.")
+    if isinstance(class_weight, Mapping | pd.Series):
+        given = {
+            check_choice(label, "A key of class_weight", labels): value
+            for label, value in class_weight.items()
+        }
+        return Weighting(weights_by_class(given, classes), None)
+    rule = check_choice(class_weight, "class_weight, unless it is a mapping,", ["balanced", "none"])
+    return Weighting(np.ones(len(labels)) if rule == "none" else None, None)

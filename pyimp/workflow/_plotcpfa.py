@@ -1,0 +1,157 @@
+"""Figures of the component weights of a `cpfa` result."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._checks import as_list, check_choice, check_flag, check_number
+from pyimp._display import Report
+from pyimp._random import random_source
+from pyimp.workflow._components import align_fits, weights_frame
+from pyimp.workflow._preprocess import fit_steps
+from pyimp.workflow._replication import fit_components
+from pyimp.workflow._result import CPFAResult
+from pyimp.workflow._samples import read_samples, take
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WeightsPlot(Report):
+    """What `plotcpfa` returns.
+
+    Attributes
+    ----------
+    figure : matplotlib Figure
+    weights : dict of DataFrame
+        By mode: what was drawn, levels by components.
+    """
+
+    figure: "Figure"
+    weights: dict[Any, pd.DataFrame]
+
+    def _report(self) -> tuple[str, pd.DataFrame]:
+        table = pd.concat(self.weights, names=["mode", "level"]).add_prefix("component ")
+        return "Component weights", table.rename_axis(columns=None).reset_index()
+
+
+def plotcpfa(
+    result: CPFAResult,
+    X: Any = None,
+    *,
+    kind: str = "heatmap",
+    nfac: int | None = None,
+    cmeasure: str = "acc",
+    meanvalue: bool = True,
+    supNum: bool = False,
+    scale_remode: Any = None,
+    newscales: Any = 1.0,
+    scale_abmode: Any = None,
+    sign_remode: Any = None,
+    newsigns: Any = 1.0,
+    sign_abmode: Any = None,
+) -> WeightsPlot:
+    """Draw the weights of each shared mode for the best number of components.
+
+    Components are numbered as in `pficpfa`.
+
+    Parameters
+    ----------
+    result : CPFAResult
+    X : optional
+        The data that `cpfa` was given, which a result does not keep. With it the model is refitted on
+        all samples; without it the aligned replications are averaged.
+    kind : {"heatmap", "lines"}
+        Lines suit ordered levels, such as times or wavelengths, and show the range over replications.
+    nfac : int, optional
+        By default the one that is best by `cmeasure`.
+    cmeasure : str
+    meanvalue : bool
+        Whether the mean or the median of the measure decides.
+    supNum : bool
+        Leave the numbers out of the heat maps. Modes of more than 30 levels never have them.
+    scale_remode, newscales, scale_abmode : optional
+        Give the columns of one mode these root mean squares. Another mode, by default the samples, takes
+        up the change. Modes go by the names in the figure.
+    sign_remode, newsigns, sign_abmode : optional
+        Likewise, give the sum of each column of one mode this sign.
+
+    Returns
+    -------
+    WeightsPlot
+
+    Examples
+    --------
+    >>> import pyimp
+    >>> data = pyimp.simcpfa((6, 5, 60), random_state=0)
+    >>> result = pyimp.cpfa(data.X, data.y, nfac=2, method="RDA")
+    >>> pyimp.plotcpfa(result).weights["B"].shape
+    (5, 2)
+    """
+    from pyimp.plots.weights import weight_heatmaps, weight_lines
+
+    kind, supNum = check_choice(kind, "kind", ["heatmap", "lines"]), check_flag(supNum, "supNum")
+    statistic = "mean" if check_flag(meanvalue, "meanvalue") else "median"
+    nfac = result.best(cmeasure, statistic=statistic)[0] if nfac is None else result.check_nfac(nfac)
+    table = result.weights(nfac) if X is None else _refitted(result, X, nfac)
+    cells = {
+        mode: rows.groupby(["level", "component"], sort=False)["weight"]
+        for mode, rows in table.groupby("mode", sort=False)
+    }
+    mean, low, high = (
+        {mode: each.agg(how).unstack(sort=False) for mode, each in cells.items()}
+        for how in ("mean", "min", "max")
+    )
+    factors = {mode: np.ones(nfac) for mode in mean}
+    if scale_remode is not None:
+        size = np.sqrt((mean[check_choice(scale_remode, "scale_remode", mean)] ** 2).mean().to_numpy())
+        _move(factors, _per_column(newscales, "newscales", nfac) / size, scale_remode, scale_abmode, "scale")
+    if sign_remode is not None:
+        total = mean[check_choice(sign_remode, "sign_remode", mean)].sum().to_numpy() * factors[sign_remode]
+        _move(
+            factors,
+            np.where(total * _per_column(newsigns, "newsigns", nfac) < 0, -1, 1),
+            sign_remode,
+            sign_abmode,
+            "sign",
+        )
+    mean, low, high = ({mode: each[mode] * factors[mode] for mode in each} for each in (mean, low, high))
+    figure = weight_lines(mean, low, high) if kind == "lines" else weight_heatmaps(mean, numbers=not supNum)
+    return WeightsPlot(figure, mean)
+
+
+def _per_column(values: Any, name: str, nfac: int) -> np.ndarray:
+    numbers = [check_number(value, name) for value in as_list(values)]
+    if len(numbers) not in (1, nfac) or not all(numbers):
+        raise ValueError(f"{name} must be one number other than 0, or {nfac} of them; got {values!r}.")
+    return np.array(numbers)
+
+
+def _move(factors: dict[Any, np.ndarray], factor: np.ndarray, mode: Any, absorbing: Any, what: str) -> None:
+    factors[mode] *= factor
+    if absorbing not in (None, "samples"):
+        factors[check_choice(absorbing, f"{what}_abmode", [other for other in factors if other != mode])] /= (
+            factor
+        )
+
+
+def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
+    """Return the weights of a fit to all samples, aligned with the target replication."""
+    layout, target = result.layout, result.replications[result.alignment[nfac].target]
+    samples = read_samples(X, layout.sample_axis, ragged=layout.ragged, like=layout.axes)
+    if len(samples) != len(result.y):
+        raise ValueError(
+            f"X has {len(samples)} samples, but cpfa was given {len(result.y)}. Pass the same data."
+        )
+    values, source = take(samples.values, np.arange(len(samples))), random_source(0)
+    steps, values = fit_steps(
+        target.preprocessor.steps, values, layout.classes[result.y], ragged=layout.ragged, seed=source.seed()
+    )
+    model = fit_components(target.features[nfac].model, values, source)
+    scores = [target.sample_weights(nfac, len(samples)), model.weights_["samples"]]
+    fits = [(target.preprocessor, target.features[nfac].model), (steps, model)]
+    table = weights_frame(fits, align_fits(fits, scores, reorder=True, target=0), layout)
+    return table[table["replication"] == 1]

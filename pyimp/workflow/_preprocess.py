@@ -1,0 +1,308 @@
+"""Steps that run on each training split before the components are fitted."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import check_is_fitted
+
+from pyimp._checks import as_list, check_choice, check_count, check_number
+from pyimp._tables import encode_labels
+from pyimp.multiway import check_samples
+from pyimp.workflow._methods import seeded
+from pyimp.workflow._samples import LETTERS, Axis, Values, mode_letter, mode_sizes
+
+
+def _observed_mean(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """Average the observed cells, keeping the axes; NaN where there are none."""
+    observed = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return values.sum(axes, where=observed, keepdims=True) / observed.sum(axes, keepdims=True)
+
+
+def _all_but(values: np.ndarray, *axes: int) -> tuple[int, ...]:
+    return tuple(axis for axis in range(values.ndim) if axis not in axes)
+
+
+def _padded(values: Values) -> np.ndarray:
+    """Return ragged slices as one array, the short ones filled up with missing cells."""
+    if isinstance(values, np.ndarray):
+        return values
+    cube = np.full((len(values), max(map(len, values)), *values[0].shape[1:]), np.nan)
+    for sample, piece in zip(cube, values, strict=True):
+        sample[: len(piece)] = piece
+    return cube
+
+
+class ModeStep(TransformerMixin, BaseEstimator, ABC):
+    """A step that acts along one mode of an array with samples first, or of a list of slices."""
+
+    mode: Any
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what the step needs from training samples."""
+        values = check_samples(X, ragged=isinstance(X, list))
+        self.sizes_ = mode_sizes(values)
+        modes = ["samples", *LETTERS[: len(self.sizes_)]]
+        self.axis_ = modes.index(check_choice(self.mode, f"The mode of {type(self).__name__}", modes))
+        self._learn(_padded(values), y)
+        return self
+
+    def transform(self, X: Any) -> Values:
+        """Apply the step to any samples, each on its own."""
+        check_is_fitted(self)
+        values = check_samples(X, ragged=isinstance(X, list))
+        pairs = zip(self.sizes_, mode_sizes(values), strict=False)
+        if len(mode_sizes(values)) != len(self.sizes_) or any(old and old != new for old, new in pairs):
+            raise ValueError(
+                f"X has samples of shape {values[0].shape}, unlike those that {self!r} was fitted on."
+            )
+        done = self._apply(_padded(values))
+        if isinstance(values, np.ndarray):
+            return done
+        return [sample[: len(piece)] for sample, piece in zip(done, values, strict=True)]
+
+    def _check_shared(self) -> None:
+        if self.axis_ == 1 and not self.sizes_[0]:
+            raise ValueError(
+                f"{self!r} acts on the ragged mode, whose levels samples do not share. Use mode B."
+            )
+
+    def _learn(self, values: np.ndarray, y: Any) -> None:
+        """Learn nothing, unless a step says otherwise."""
+
+    @abstractmethod
+    def _apply(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class Center(ModeStep):
+    """Centre across a mode: subtract the mean over its levels from each fibre.
+
+    Parameters
+    ----------
+    mode : "samples", "A", "B", "C", or the name of a labelled axis
+        Across samples, the training means are subtracted from all samples; for ragged slices they are
+        taken over the rows of all slices.
+
+    Examples
+    --------
+    >>> import numpy as np, pyimp
+    >>> pyimp.Center().fit_transform(np.array([[[1.0, 2.0]], [[3.0, 8.0]]])).tolist()
+    [[[-1.0, -3.0]], [[1.0, 3.0]]]
+    """
+
+    def __init__(self, mode: Any = "samples") -> None:
+        self.mode = mode
+
+    def _learn(self, values: np.ndarray, y: Any) -> None:
+        if self.axis_ == 0:
+            self.mean_ = _observed_mean(values, (0,) if self.sizes_[0] else (0, 1))
+
+    def _apply(self, values: np.ndarray) -> np.ndarray:
+        return values - (_observed_mean(values, (self.axis_,)) if self.axis_ else self.mean_)
+
+
+class Scale(ModeStep):
+    """Scale within a mode: divide the slab of each level by its root mean square on the training samples.
+
+    Parameters
+    ----------
+    mode : "A", "B", "C", "samples", or the name of a labelled axis
+        Within samples, each one is divided by its own root mean square. A slab of zeros is left alone.
+    """
+
+    def __init__(self, mode: Any = "B") -> None:
+        self.mode = mode
+
+    def _spread(self, values: np.ndarray) -> np.ndarray:
+        spread = np.sqrt(_observed_mean(values**2, _all_but(values, self.axis_)))
+        return np.where(spread > 0, spread, 1.0)
+
+    def _learn(self, values: np.ndarray, y: Any) -> None:
+        self._check_shared()
+        if self.axis_:
+            self.scale_ = self._spread(values)
+
+    def _apply(self, values: np.ndarray) -> np.ndarray:
+        return values / (self.scale_ if self.axis_ else self._spread(values))
+
+
+class LogRatio(ModeStep):
+    """The centred log-ratio of counts: ``log(x + pseudocount)``, less its mean over the parts.
+
+    Parameters
+    ----------
+    mode : "A", "B", "C", or the name of a labelled axis
+        The mode that lists the parts, such as taxa.
+    pseudocount : float
+    """
+
+    def __init__(self, mode: Any = "A", *, pseudocount: float = 1.0) -> None:
+        self.mode = mode
+        self.pseudocount = pseudocount
+
+    def _learn(self, values: np.ndarray, y: Any) -> None:
+        if self.axis_ == 0:
+            raise ValueError('LogRatio needs the mode that lists the parts; got "samples".')
+
+    def _apply(self, values: np.ndarray) -> np.ndarray:
+        shifted = values + check_number(self.pseudocount, "pseudocount", 0)
+        if (shifted <= 0).any():
+            raise ValueError(
+                f"LogRatio needs X + pseudocount to be positive, but it falls to {np.nanmin(shifted):g}. "
+                "Put the step before any centring, or raise pseudocount."
+            )
+        logs = np.log(shifted, out=shifted)
+        return logs - _observed_mean(logs, (self.axis_,))
+
+
+class Screen(ModeStep):
+    """Keep the levels of a mode that are common enough, and that differ most between the classes.
+
+    Parameters
+    ----------
+    mode : "A", "B", "C", or the name of a labelled axis
+    prevalence : float
+        Keep levels that are not zero in at least this share of their observed training cells.
+    keep : int, optional
+        Of those, keep this many: the ones whose mean per sample has the largest one-way ANOVA F.
+    """
+
+    def __init__(self, mode: Any = "A", *, prevalence: float = 0.0, keep: int | None = None) -> None:
+        self.mode = mode
+        self.prevalence = prevalence
+        self.keep = keep
+
+    def get_support(self) -> np.ndarray:
+        """Return the mask of the levels kept."""
+        return self.support_
+
+    def _learn(self, values: np.ndarray, y: Any) -> None:
+        if self.axis_ == 0:
+            raise ValueError('Screen drops levels of A, B or C, never samples; got mode="samples".')
+        self._check_shared()
+        present = _observed_mean(np.abs(np.sign(values)), _all_but(values, self.axis_)).ravel()
+        self.support_ = present >= check_number(self.prevalence, "prevalence", 0, 1)
+        if not self.support_.any():
+            raise ValueError(
+                f"No level reaches prevalence={self.prevalence}; the highest is {np.nanmax(present):.3g}."
+            )
+        if self.keep is not None:
+            if y is None:
+                raise ValueError("Screen with keep= ranks levels by the classes, so fit needs y.")
+            means = _observed_mean(values, _all_but(values, 0, self.axis_)).reshape(len(values), -1)
+            scores = np.where(self.support_, _anova_f(means, encode_labels(y, "y")[1]), -np.inf)
+            self.support_[np.argsort(-scores, kind="stable")[check_count(self.keep, "keep") :]] = False
+
+    def _apply(self, values: np.ndarray) -> np.ndarray:
+        return values.compress(self.support_, axis=self.axis_)
+
+
+def _anova_f(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return each column's F, up to a common factor, from its observed rows; 0 where it is undefined."""
+    class_means = np.vstack([_observed_mean(table[codes == k], (0,)) for k in range(codes.max() + 1)])
+    fitted = np.where(np.isnan(table), np.nan, class_means[codes])
+    between = np.nansum((fitted - _observed_mean(table, (0,))) ** 2, axis=0)
+    spare = (~np.isnan(table)).sum(axis=0) - (~np.isnan(class_means)).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.nan_to_num(between * spare / np.nansum((table - fitted) ** 2, axis=0))
+
+
+def check_steps(preprocess: Any, axes: list[Axis]) -> list[Any]:
+    """Return `preprocess` as a flat list of unfitted transformers, their modes given by letter."""
+    steps = []
+    for step in [] if preprocess is None else as_list(preprocess):
+        if isinstance(step, Pipeline):
+            steps += check_steps([each for _, each in step.steps if each not in (None, "passthrough")], axes)
+        elif isinstance(step, ModeStep):
+            steps.append(clone(step).set_params(mode=mode_letter(step.mode, axes)))
+        elif hasattr(step, "fit") and hasattr(step, "transform") and not isinstance(step, type):
+            steps.append(clone(step, safe=False))
+        elif callable(step) and not isinstance(step, type):
+            steps.append(FunctionTransformer(step))
+        else:
+            raise ValueError(
+                "preprocess takes transformers such as pyimp.Center(), functions, or a list of them; "
+                f"got {step!r}."
+            )
+    return steps
+
+
+def _as_rows(step: Any, values: Values) -> Values:
+    """Unfold the samples for scikit-learn's column-wise transformers, which take only matrices."""
+    if not isinstance(step, OneToOneFeatureMixin):
+        return values
+    rows = values if isinstance(values, np.ndarray) else np.concatenate(values)
+    return rows.reshape(len(rows), -1)
+
+
+def _apply_step(step: Any, values: Values, ragged: bool) -> Values:
+    done = step.transform(_as_rows(step, values))
+    if isinstance(step, OneToOneFeatureMixin):
+        done = np.asarray(done).reshape(-1, *values[0].shape[1:])
+        done = (
+            done.reshape(np.shape(values))
+            if isinstance(values, np.ndarray)
+            else np.split(done, np.cumsum([len(each) for each in values])[:-1])
+        )
+    if len(done) != len(values):
+        raise ValueError(f"The preprocess step {step!r} turned {len(values)} samples into {len(done)}.")
+    return check_samples(done, ragged=ragged)
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessor:
+    """Fitted steps.
+
+    Attributes
+    ----------
+    levels : list
+        For each mode that comes out, the mask of the input's levels that it holds, or None if a step
+        changed the mode without saying how.
+    """
+
+    steps: list[Any]
+    levels: list[np.ndarray | None]
+    ragged: bool
+
+    def transform(self, values: Values) -> Values:
+        """Apply the steps in turn."""
+        for step in self.steps:
+            values = _apply_step(step, values, self.ragged)
+        return values
+
+
+def fit_steps(
+    steps: list[Any], values: Values, y: np.ndarray, *, ragged: bool, seed: int
+) -> tuple[Preprocessor, Values]:
+    """Fit a clone of each step on the training samples, and return what they make of them."""
+    levels: list[np.ndarray | None] = [np.ones(size, dtype=bool) for size in mode_sizes(values)]
+    fitted = [seeded(step, seed) for step in steps]
+    for step in fitted:
+        before, rows = mode_sizes(values), _as_rows(step, values)
+        step.fit(rows, y if len(rows) == len(y) else None)
+        values = _apply_step(step, values, ragged)
+        levels = _trace(levels, step, before, mode_sizes(values))
+    return Preprocessor(fitted, levels, ragged), values
+
+
+def _trace(
+    levels: list[np.ndarray | None], step: Any, before: list[int], after: list[int]
+) -> list[np.ndarray | None]:
+    """Follow the levels of each mode through one step."""
+    if len(before) != len(after):
+        return [None] * len(after)
+    support = np.asarray(step.get_support() if hasattr(step, "get_support") else [], dtype=bool)
+    traced: list[np.ndarray | None] = []
+    for mask, old, new in zip(levels, before, after, strict=True):
+        if mask is None or old == new:
+            traced.append(mask)
+        elif (len(support), support.sum()) == (old, new):
+            traced.append(np.isin(np.arange(len(mask)), np.flatnonzero(mask)[support]))
+        else:
+            traced.append(None)
+    return traced

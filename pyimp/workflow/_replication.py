@@ -1,0 +1,217 @@
+"""Fitting replications: preprocess, decompose and project, then tune each method."""
+
+import warnings
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+from pyimp._memory import check_memory
+from pyimp._parallel import count_workers, parallel_map
+from pyimp._random import RandomSource
+from pyimp.multiway import DEGENERATE, PCA, FitWarning
+from pyimp.workflow._methods import Classifier, Method
+from pyimp.workflow._plan import Plan
+from pyimp.workflow._preprocess import Preprocessor, fit_steps
+from pyimp.workflow._samples import Samples, Values, take
+from pyimp.workflow._study import Study
+
+# Keys of the branches of a replication's random source.
+SPLIT, FOLDS, _STEPS, _STARTS, _METHOD = range(5)
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The ids of one replication, and its source for everything that is still to be drawn."""
+
+    train: np.ndarray
+    test: np.ndarray
+    folds: np.ndarray
+    source: RandomSource
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """One component model fitted to one training set, and the features ``[weights, z]`` that it gives.
+
+    Attributes
+    ----------
+    model : fitted Parafac, Parafac2 or PCA
+    center, scale : ndarray of shape (n_features,)
+        Learnt from the training rows.
+    train, test : ndarray of shape (n_rows, n_features)
+        Centred and scaled, in the model's own order of components.
+    """
+
+    model: Any
+    center: np.ndarray
+    scale: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
+
+    def of(self, values: Values, z: np.ndarray) -> np.ndarray:
+        """Return the features of new, preprocessed samples."""
+        return (np.hstack([self.model.transform(values), z]) - self.center) / self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Replication:
+    """All that was fitted on one training set.
+
+    Attributes
+    ----------
+    train, test : int ndarray
+        Positions of the samples.
+    folds : int ndarray
+        The fold of each training sample.
+    features : dict of Features
+        By nfac.
+    classifiers : dict of dict of Classifier
+        By nfac, then by method.
+    """
+
+    train: np.ndarray
+    test: np.ndarray
+    folds: np.ndarray
+    class_weights: np.ndarray
+    preprocessor: Preprocessor
+    features: dict[int, Features]
+    classifiers: dict[int, dict[str, Classifier]]
+
+    def sample_weights(self, nfac: int, n_samples: int) -> np.ndarray:
+        """Return the unscaled component weights of all samples; 0 for those in neither set."""
+        features, weights = self.features[nfac], np.zeros((n_samples, nfac))
+        scaled = np.vstack([features.train, features.test])
+        weights[np.r_[self.train, self.test]] = (scaled * features.scale + features.center)[:, :nfac]
+        return weights
+
+    def tuning_rows(self) -> list[dict[str, Any]]:
+        """Return the winning grid point and its error for each nfac and method."""
+        return [
+            {"nfac": nfac, "method": name, "cv_error": None}
+            | {key: column.iloc[classifier.best] for key, column in classifier.grid.items()}
+            for nfac, by_method in self.classifiers.items()
+            for name, classifier in by_method.items()
+        ]
+
+
+def _standardised(model: Any, train: np.ndarray, test: np.ndarray, compscale: bool) -> Features:
+    center, scale = np.zeros(train.shape[1]), np.ones(train.shape[1])
+    if compscale:
+        center, spread = train.mean(axis=0), train.std(axis=0, ddof=1)
+        # The spread of a constant column is only the rounding of its mean.
+        scale = np.where(spread > 1e-14 * np.abs(center), spread, 1.0)
+    return Features(model, center, scale, (train - center) / scale, (test - center) / scale)
+
+
+def fit_components(template: Any, values: Values, source: RandomSource) -> Any:
+    """Fit a clone of a component model, with starts from `source`, which the clone does not keep."""
+    if isinstance(template, PCA):
+        return clone(template).fit(values)
+    return clone(template).set_params(random_state=source).fit(values).set_params(random_state=None)
+
+
+def _decompose(
+    samples: Samples, labels: np.ndarray, z: np.ndarray, plan: Plan, draw: Draw, ragged: bool
+) -> tuple[Preprocessor, dict[int, Features]]:
+    preprocessor, train = fit_steps(
+        plan.steps, take(samples.values, draw.train), labels, ragged=ragged, seed=draw.source.seed(_STEPS)
+    )
+    test = preprocessor.transform(take(samples.values, draw.test)) if len(draw.test) else None
+    features = {}
+    for nfac, template in plan.models.items():
+        model = fit_components(template, train, draw.source.branch(_STARTS, nfac))
+        weights = model.weights_["samples"]
+        projected = np.empty((0, nfac)) if test is None else model.transform(test)
+        features[nfac] = _standardised(
+            model, np.hstack([weights, z[draw.train]]), np.hstack([projected, z[draw.test]]), plan.compscale
+        )
+    return preprocessor, features
+
+
+def _check_feasible(study: Study, plan: Plan, draws: list[Draw], n_jobs: int | None) -> None:
+    """Refuse, before anything is fitted, what would fail in some replication."""
+    values, classes = study.samples.values, study.layout.classes.tolist()
+    for number, draw in enumerate(draws):
+        counts = np.bincount(study.y[draw.train], minlength=len(classes))
+        if not counts.all():
+            raise ValueError(
+                f"The training samples of replication {number} hold none of class "
+                f"{classes[counts.argmin()]!r}. "
+                "Change the splits, or leave them to the default stratified draw."
+            )
+    # Steps can change the shape, so then each model checks what it is given, still before it fits.
+    if not plan.steps:
+        for model in plan.models.values():
+            model.check(values[: min(len(draw.train) for draw in draws)])
+    at_once = min(count_workers(n_jobs), len(draws))
+    check_memory(
+        (3 if plan.steps else 1.25) * at_once * study.samples.nbytes,
+        f"Fitting {at_once} replication(s) at a time",
+        "Lower n_jobs, or use fewer samples or levels.",
+    )
+
+
+def fit_replications(
+    study: Study, plan: Plan, draws: list[Draw], *, n_jobs: int | None, progress: bool
+) -> list[Replication]:
+    """Fit every model and method of the plan on each draw's training samples."""
+    _check_feasible(study, plan, draws, n_jobs)
+    labels = study.layout.classes[study.y]
+    class_weights = [plan.weighting.for_training(study.y[draw.train]) for draw in draws]
+    run: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
+    # The matrices are small, so BLAS threads cost time, and their rounding would tie results to n_jobs.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore", category=FitWarning):
+        splits = [
+            (study.samples, labels[draw.train], study.z, plan, draw, study.layout.ragged) for draw in draws
+        ]
+        parts = list(parallel_map(_decompose, splits, total=len(splits), description="components", **run))
+        fits = [
+            (
+                method,
+                features[nfac].train,
+                study.y[draw.train],
+                draw.folds,
+                weights,
+                draw.source.seed(_METHOD, nfac, zlib.crc32(method.name.encode())),
+            )
+            for draw, weights, (_, features) in zip(draws, class_weights, parts, strict=True)
+            for nfac in plan.models
+            for method in plan.methods
+        ]
+        tuned = iter(list(parallel_map(Method.fit, fits, total=len(fits), description="classifiers", **run)))
+    replications = [
+        Replication(
+            draw.train,
+            draw.test,
+            draw.folds,
+            weights,
+            *part,
+            {nfac: {method.name: next(tuned) for method in plan.methods} for nfac in plan.models},
+        )
+        for draw, weights, part in zip(draws, class_weights, parts, strict=True)
+    ]
+    for line in fit_problems(replications):
+        warnings.warn(line, FitWarning, stacklevel=3)
+    return replications
+
+
+def fit_problems(replications: list[Replication]) -> list[str]:
+    """Describe the component models that did not converge or are degenerate."""
+    lines = []
+    for nfac in replications[0].features:
+        models = [each.features[nfac].model for each in replications]
+        if count := sum(not model.converged_ for model in models):
+            lines.append(
+                f"nfac={nfac}: {count} of {len(models)} fits did not converge. Raise maxit, or lower nfac."
+            )
+        if count := sum(model.triple_cosine_ < DEGENERATE for model in models):
+            lines.append(
+                f"nfac={nfac}: {count} of {len(models)} fits are degenerate, so two components largely "
+                "cancel and "
+                "cannot be read one by one. Lower nfac, or constrain a mode."
+            )
+    return lines

@@ -1,0 +1,267 @@
+"""What `cpfa` returns."""
+
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._checks import as_list, check_choice
+from pyimp._display import Report
+from pyimp.multiway import DEGENERATE
+from pyimp.workflow._alignment import Alignment
+from pyimp.workflow._components import align_fits, mode_name, weights_frame
+from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, describe, measures_of
+from pyimp.workflow._plan import Plan, Rules
+from pyimp.workflow._replication import Replication, fit_problems
+from pyimp.workflow._study import Layout, Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def product_frame(**levels: Any) -> pd.DataFrame:
+    """Return all combinations, the last varying fastest, as a C-ordered array lists them."""
+    return pd.DataFrame(itertools.product(*levels.values()), columns=list(levels))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CPFAResult(Report):
+    """The fitted replications of a `cpfa` run, and their performance on the test samples.
+
+    In every table replications count from 0, as positions in `splits`, and components from 1.
+
+    Attributes
+    ----------
+    replications : list of Replication
+        Ids, folds, component models, features and classifiers, in each fit's own order of components.
+    alignment : dict of Alignment
+        By nfac.
+    y : int ndarray of shape (n_samples,)
+        Each sample's position in `classes`.
+    predicted : list of int ndarray of shape (n_nfac, n_methods, n_test)
+        For each replication, the positions in `classes` of the test predictions.
+    """
+
+    layout: Layout
+    y: np.ndarray
+    replications: list[Replication]
+    predicted: list[np.ndarray]
+    alignment: dict[int, Alignment]
+    aligned: bool
+    class_shares: np.ndarray
+    rules: Rules
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The class labels, sorted."""
+        return self.layout.classes
+
+    @property
+    def nfac(self) -> list[int]:
+        """The numbers of components that were fitted."""
+        return list(self.alignment)
+
+    @property
+    def methods(self) -> list[str]:
+        """The names of the methods."""
+        return list(self.replications[0].classifiers[self.nfac[0]])
+
+    @property
+    def splits(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The positions of the training and the test samples of each replication."""
+        return [(each.train, each.test) for each in self.replications]
+
+    @property
+    def measures(self) -> pd.DataFrame:
+        """The eleven test measures of each replication, nfac and method."""
+        keys = product_frame(replication=range(len(self.replications)), nfac=self.nfac, method=self.methods)
+        return keys.join(pd.DataFrame(self._scores().reshape(len(keys), -1), columns=MEASURES))
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """The true and the predicted label of each test sample, by replication, nfac and method."""
+        frames = [
+            product_frame(replication=[number], nfac=self.nfac, method=self.methods, sample=each.test)
+            for number, each in enumerate(self.replications)
+        ]
+        table = pd.concat(frames, ignore_index=True)
+        predicted = np.concatenate([each.ravel() for each in self.predicted])
+        return table.assign(truth=self.classes[self.y[table["sample"]]], predicted=self.classes[predicted])
+
+    @property
+    def tuning(self) -> pd.DataFrame:
+        """The tuned parameters and their cross-validated error, by replication, nfac and method."""
+        return pd.DataFrame(
+            {"replication": number} | row
+            for number, each in enumerate(self.replications)
+            for row in each.tuning_rows()
+        )
+
+    @property
+    def congruence(self) -> pd.DataFrame:
+        """Tucker's congruence of each component with the target replication's, in each shared mode."""
+        frames = [
+            product_frame(
+                nfac=[nfac],
+                mode=[mode_name(mode, self.layout)],
+                replication=range(len(values)),
+                component=range(1, nfac + 1),
+            ).assign(congruence=values.ravel(), target=np.repeat(np.arange(len(values)) == each.target, nfac))
+            for nfac, each in self.alignment.items()
+            for mode, values in each.congruence.items()
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def score(self, replication: int, predicted: np.ndarray) -> np.ndarray:
+        """Return the eleven measures, on a new last axis, of class positions predicted for a test set."""
+        truth = self.y[self.replications[replication].test]
+        return measures_of(confusion(truth, predicted, len(self.classes)), self.class_shares)
+
+    def feature_order(self, replication: int, nfac: int) -> np.ndarray:
+        """Return the column of a replication's own features that holds each aligned feature."""
+        return np.r_[self.alignment[nfac].order[replication], nfac + np.arange(len(self.layout.covariates))]
+
+    def _scores(self) -> np.ndarray:
+        return np.array([self.score(number, each) for number, each in enumerate(self.predicted)])
+
+    def summary(self) -> pd.DataFrame:
+        """Return each measure's mean, median and sd over replications, by nfac and method.
+
+        ``majority`` is the measure's mean when the commonest training class is always the answer.
+        """
+        commonest = [
+            np.full(len(each.test), np.bincount(self.y[each.train]).argmax()) for each in self.replications
+        ]
+        majority = describe(np.array([self.score(number, each) for number, each in enumerate(commonest)]))[
+            "mean"
+        ]
+        table = product_frame(nfac=self.nfac, method=self.methods, metric=MEASURES).assign(
+            **describe(self._scores())
+        )
+        return table.assign(majority=np.resize(majority, len(table)))
+
+    def best(self, metric: str = "acc", *, statistic: str = "mean") -> tuple[int, str]:
+        """Return the nfac and method with the best mean or median of a measure, the first on a tie.
+
+        The winner was picked on the test samples, so its own figure is somewhat optimistic.
+        """
+        metric, table = check_choice(metric, "metric", MEASURES), self.summary()
+        values = table.loc[
+            table["metric"] == metric, check_choice(statistic, "statistic", ["mean", "median"])
+        ]
+        if values.isna().all():
+            raise ValueError(
+                f"{metric} is undefined in every replication. Choose another measure, such as 'acc'."
+            )
+        row = table.loc[(-values if metric in LOWER_IS_BETTER else values).round(12).idxmax()]
+        return int(row["nfac"]), row["method"]
+
+    def check_nfac(self, nfac: int | None) -> int:
+        """Return `nfac` if it was fitted, or for None the one with the best accuracy."""
+        return self.best()[0] if nfac is None else check_choice(nfac, "nfac", self.nfac)
+
+    def weights(self, nfac: int | None = None) -> pd.DataFrame:
+        """Return the aligned weights of the shared modes: replication, mode, level, component, weight."""
+        nfac = self.check_nfac(nfac)
+        fits = [(each.preprocessor, each.features[nfac].model) for each in self.replications]
+        return weights_frame(fits, self.alignment[nfac], self.layout)
+
+    def diagnostics(self) -> pd.DataFrame:
+        """Return what it takes to choose and to trust a model, one row for each nfac.
+
+        ``acc`` is the best method's mean test accuracy. ``r2``, ``gcv`` and ``core_consistency`` are
+        medians over the training fits. Each ``congruence`` column is the least stable component's mean
+        congruence with the target in that mode. ``triple_cosine`` is the lowest of any fit;
+        ``degenerate`` and ``unconverged`` count fits.
+        """
+        accuracy = self.measures.groupby(["nfac", "method"])["acc"].mean().groupby("nfac").max()
+        rows = []
+        for nfac, alignment in self.alignment.items():
+            models = [each.features[nfac].model for each in self.replications]
+            fits = pd.DataFrame(
+                {key: [getattr(model, f"{key}_") for model in models] for key in _FIT_MEASURES}
+            )
+            stability = {
+                f"congruence {mode_name(mode, self.layout)}": pd.DataFrame(values)
+                .drop(alignment.target)
+                .mean()
+                .min()
+                for mode, values in alignment.congruence.items()
+            }
+            rows.append(
+                {"nfac": nfac, "acc": accuracy[nfac]}
+                | {key: np.median(fits[key]) for key in ("r2", "gcv", "core_consistency")}
+                | stability
+                | {
+                    "triple_cosine": fits["triple_cosine"].min(),
+                    "degenerate": (fits["triple_cosine"] < DEGENERATE).sum(),
+                    "unconverged": len(fits) - fits["converged"].sum(),
+                }
+            )
+        return pd.DataFrame(rows)
+
+    def plot(self, metric: Any = "acc") -> "Figure":
+        """Draw box plots of one or more measures by method and nfac, beside the majority-class level."""
+        from pyimp.plots.workflow import measure_boxes
+
+        metrics = [check_choice(each, "metric", MEASURES) for each in as_list(metric)]
+        return measure_boxes(self.measures, self.summary().groupby("metric")["majority"].first()[metrics])
+
+    def plot_diagnostics(self) -> "Figure":
+        """Draw the columns of `diagnostics` against nfac."""
+        from pyimp.plots.workflow import diagnostic_lines
+
+        return diagnostic_lines(self.diagnostics(), DEGENERATE)
+
+    def _report(self) -> tuple[str, pd.DataFrame]:
+        first, labels, summary = self.replications[0], self.classes.tolist(), self.summary()
+        counts = [f"{label} ({count})" for label, count in zip(labels, np.bincount(self.y), strict=True)]
+        lines = [
+            f"cpfa with {type(first.features[self.nfac[0]].model).__name__}: {len(self.replications)} "
+            f"replication(s), {len(first.train)} training and {len(first.test)} test samples",
+            f"Classes: {', '.join(counts[:8])}"
+            + (f" and {len(labels) - 8} more" if len(labels) > 8 else "")
+            + (f"; {labels[self.class_shares.argmax()]} is positive" if len(labels) == 2 else ""),
+            *fit_problems(self.replications),
+        ]
+        table = summary[summary["metric"] == "acc"].rename(columns={"mean": "accuracy"})
+        recall = self.predictions.assign(hit=lambda rows: rows["truth"] == rows["predicted"])
+        balanced = (
+            recall.groupby(["nfac", "method", "truth"], sort=False)["hit"]
+            .mean()
+            .groupby(["nfac", "method"], sort=False)
+            .mean()
+        )
+        table = table[["nfac", "method", "accuracy", "sd", "majority"]].assign(
+            balanced_accuracy=balanced.to_numpy()
+        )
+        return "\n".join(lines), table.sort_values("accuracy", ascending=False, kind="stable").round(3)
+
+
+_FIT_MEASURES = ("r2", "gcv", "core_consistency", "triple_cosine", "converged")
+
+
+def assemble(
+    study: Study, plan: Plan, replications: list[Replication], shares: np.ndarray, *, align: bool
+) -> CPFAResult:
+    """Predict the test samples and align the components."""
+    predicted = [
+        np.array(
+            [
+                [
+                    classifier.predict_proba(each.features[nfac].test).argmax(axis=1)
+                    for classifier in by_method.values()
+                ]
+                for nfac, by_method in each.classifiers.items()
+            ]
+        )
+        for each in replications
+    ]
+    alignment = {}
+    for nfac in plan.models:
+        fits = [(each.preprocessor, each.features[nfac].model) for each in replications]
+        scores = [each.sample_weights(nfac, len(study.y)) for each in replications]
+        alignment[nfac] = align_fits(fits, scores, reorder=align)
+    return CPFAResult(study.layout, study.y, replications, predicted, alignment, align, shares, plan.rules)

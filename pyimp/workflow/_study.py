@@ -1,0 +1,137 @@
+"""The checked data of a run: samples, labels, covariates and groups."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._tables import (
+    check_matrix,
+    check_same_rows,
+    column_labels,
+    default_names,
+    encode_labels,
+    select_columns,
+)
+from pyimp.workflow._samples import Axis, Samples, mode_sizes, read_samples
+
+_SMALLEST_CLASS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How the data were given and labelled: what a result needs to name things and to read new samples.
+
+    Attributes
+    ----------
+    axes : list of Axis
+        The modes A, B, C in order.
+    covariates : list
+        The labels of the columns of ``z``.
+    """
+
+    classes: np.ndarray
+    axes: list[Axis]
+    covariates: list[Any]
+    covariates_named: bool
+    sample_axis: Any
+    model: str
+
+    @property
+    def ragged(self) -> bool:
+        """Whether samples may differ in their first mode."""
+        return self.model == "parafac2"
+
+    @property
+    def unfolded(self) -> bool:
+        """Whether the model reads all the cells of a sample as one mode."""
+        return self.model == "pca"
+
+    def feature_names(self, nfac: int) -> list[Any]:
+        """Name the components, from 1, and then the covariates."""
+        return [f"component {number}" for number in range(1, nfac + 1)] + self.covariates
+
+    def read(self, X: Any, z: Any) -> tuple[Samples, np.ndarray]:
+        """Read new samples and their covariates, laid out as the training data were."""
+        samples = read_samples(X, self.sample_axis, ragged=self.ragged, like=self.axes)
+        if (
+            z is None
+            and self.covariates
+            and samples.about is not None
+            and set(self.covariates) <= set(samples.about)
+        ):
+            z = self.covariates
+        z = _as_table(samples.beside(z, "z"))
+        if self.covariates_named and column_labels(z):
+            z = select_columns(z, self.covariates, "z")
+        matrix = _covariate_matrix(z, len(samples))
+        if matrix.shape[1] != len(self.covariates):
+            raise ValueError(
+                f"The model was fitted with the covariates {self.covariates}, but z has {matrix.shape[1]} "
+                "column(s)."
+            )
+        return samples, matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Checked data. `y` and `groups` hold codes, and `z` may have no columns."""
+
+    samples: Samples
+    y: np.ndarray
+    z: np.ndarray
+    groups: np.ndarray
+    layout: Layout
+
+
+def _as_table(z: Any) -> Any:
+    if isinstance(z, pd.Series) and z.name is not None:
+        return z.to_frame()
+    return pd.Series(z).to_numpy(na_value=np.nan).reshape(-1, 1) if z is not None and np.ndim(z) == 1 else z
+
+
+def _covariate_matrix(z: Any, n_samples: int) -> np.ndarray:
+    return np.empty((n_samples, 0)) if z is None else check_matrix(z, "z")
+
+
+def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: str) -> Study:
+    """Check the data of a run against each other."""
+    if y is None:
+        raise ValueError("y is None. Give one class label for each sample.")
+    samples = read_samples(X, sample_axis, ragged=model == "parafac2")
+    y, z, groups = samples.beside(y, "y"), samples.beside(z, "z"), samples.beside(groups, "groups")
+    check_same_rows(X=samples.about, y=y, z=z, groups=groups)
+    classes, codes = encode_labels(y, "y")
+    units = np.arange(len(codes)) if groups is None else encode_labels(groups, "groups")[1]
+    _check_classes(classes, codes, units)
+    z = _as_table(z)
+    matrix, names = _covariate_matrix(z, len(samples)), column_labels(z)
+    axes = [
+        Axis(axis.name, axis.labels if size else None)
+        for axis, size in zip(samples.axes, mode_sizes(samples.values), strict=True)
+    ]
+    layout = Layout(
+        classes, axes, names or default_names(matrix.shape[1], "z"), bool(names), sample_axis, model
+    )
+    return Study(samples, codes, matrix, units, layout)
+
+
+def _check_classes(classes: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
+    labels, counts = classes.tolist(), np.bincount(y)
+    if len(labels) < 2:
+        raise ValueError(f"y holds one class only, {labels[0]!r}. Classification needs at least two.")
+    if counts.min() < _SMALLEST_CLASS:
+        raise ValueError(
+            f"Class {labels[counts.argmin()]!r} of y has {counts.min()} sample(s), and each of the "
+            f"{len(labels)} "
+            f"classes needs {_SMALLEST_CLASS}: two to tune on and one to test. "
+            "Merge it with another class, or drop it."
+        )
+    spread = np.bincount(np.unique(np.column_stack([y, groups]), axis=0)[:, 0])
+    if spread.min() < _SMALLEST_CLASS:
+        raise ValueError(
+            f"Class {labels[spread.argmin()]!r} of y lies in {spread.min()} of the groups, and each class "
+            "needs "
+            f"{_SMALLEST_CLASS}: two to tune on and one to test. Merge it with another class, or drop it."
+        )
