@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pyimp._kernel import vector_kernel, vector_subroutine
-from pyimp.classifiers._base import Training, row_blocks
+from pyimp.classifiers._base import Training, row_blocks, with_ones
 
 # The stopping rules of R's nnet, which counts the start as the first of its 100 iterations.
 MAX_STEPS, LEAST_LOSS, LEAST_GAIN = 99, 1e-4, 1e-8
@@ -19,20 +19,17 @@ BLOCK_ROWS, LANES = 128, 8
 OPERATIONS_PER_CALL = 2 * 10**9
 LOG_2 = math.log(2)
 
+# The inputs, targets, row weights, hidden units and outputs, each of shape (n_blocks, n_units, width).
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 def count_weights(n_features: int, size: int, n_classes: int) -> int:
+    """Return the number of weights and biases."""
     return size * (n_features + 1) + n_classes * (size + 1)
 
 
-def with_ones(X: np.ndarray) -> np.ndarray:
-    """Return the input layer for the rows of `X`."""
-    inputs = np.ones((X.shape[1] + 1, len(X)))
-    inputs[1:] = X.T
-    return inputs
-
-
 def outputs(theta: np.ndarray, inputs: np.ndarray, size: int, n_classes: int) -> np.ndarray:
-    """Return the network's outputs, of shape (n_classes, n_rows)."""
+    """Return the network's outputs, of shape (n_classes, n_rows), for inputs from `with_ones`."""
     result = np.empty((n_classes, inputs.shape[1]))
     for rows in row_blocks(inputs.shape[1], size):
         block = np.ascontiguousarray(inputs[:, rows])
@@ -56,7 +53,7 @@ class Blocks:
             return padded.reshape(len(layer), n_blocks, width).swapaxes(0, 1).copy()
 
         self.inputs = cut(with_ones(train.X))
-        self.targets = cut(train.y == np.arange(train.n_classes)[:, None])
+        self.targets = cut(train.indicators)
         self.weights = cut(np.broadcast_to(train.weights, (train.n_classes, n_rows)))
 
     def train(self, start: np.ndarray, size: int, decay: float) -> np.ndarray:
@@ -64,13 +61,12 @@ class Blocks:
         n_blocks, _, width = self.inputs.shape
         theta, direction = start.copy(), np.empty(len(start))
         hidden, output = np.ones((n_blocks, size + 1, width)), np.empty(self.targets.shape)
+        arrays = self.inputs, self.targets, self.weights, hidden, output
         updates, n_updates = np.empty((MAX_STEPS, 2, len(start))), 0
         batch = max(OPERATIONS_PER_CALL // (n_blocks * width * (5 * len(start) + 30 * size)), 1)
         for done in range(0, MAX_STEPS, batch):
-            n_updates = _descend(
-                self.inputs, self.targets, self.weights, decay, hidden, output,
-                theta, direction, updates, n_updates, min(batch, MAX_STEPS - done),
-            )  # fmt: skip
+            steps = min(batch, MAX_STEPS - done)
+            n_updates = _descend(arrays, decay, theta, direction, updates, n_updates, steps)
             if n_updates < 0:
                 break
         return theta
@@ -118,16 +114,9 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @vector_subroutine
-def _loss(
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
-    decay: float,
-    hidden: np.ndarray,
-    output: np.ndarray,
-    theta: np.ndarray,
-) -> float:
+def _loss(arrays: Arrays, decay: float, theta: np.ndarray) -> float:
     """Return the penalised squared error, and leave the units' values in `hidden` and `output`."""
+    inputs, targets, weights, hidden, output = arrays
     loss = decay * _dot(theta, theta)
     for block in range(len(inputs)):
         _forward(theta, inputs[block], hidden[block], output[block])
@@ -140,18 +129,15 @@ def _loss(
 
 @vector_subroutine
 def _fill_gradient(
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
+    arrays: Arrays,
     decay: float,
-    hidden: np.ndarray,
-    output: np.ndarray,
     theta: np.ndarray,
     back: np.ndarray,
     part: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
     """Propagate the errors of the last `_loss` backwards, overwriting `output`, `back` and `part`."""
+    inputs, targets, weights, hidden, output = arrays
     n_inputs, size = inputs.shape[1], hidden.shape[1] - 1
     second = _layers(theta, n_inputs, size)[1]
     first_part, second_part = _layers(part, n_inputs, size)
@@ -215,24 +201,20 @@ def _turn(
 
 @vector_kernel
 def _descend(
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    weights: np.ndarray,
+    arrays: Arrays,
     decay: float,
-    hidden: np.ndarray,
-    output: np.ndarray,
     theta: np.ndarray,
     direction: np.ndarray,
     updates: np.ndarray,
     n_updates: int,
     steps: int,
 ) -> int:
-    """Take BFGS steps with backtracking (Nash, 1990, algorithm 21). Return `n_updates`, or -1 if converged."""
+    """Take BFGS steps with backtracking (Nash, 1990, algorithm 21). Return `n_updates`, or -1 when done."""
     n_weights = len(theta)
     gradient, previous, trial = np.empty(n_weights), np.empty(n_weights), np.empty(n_weights)
-    back = np.empty(hidden.shape[1:])
-    loss = _loss(inputs, targets, weights, decay, hidden, output, theta)
-    _fill_gradient(inputs, targets, weights, decay, hidden, output, theta, back, trial, gradient)
+    back = np.empty(arrays[3].shape[1:])
+    loss = _loss(arrays, decay, theta)
+    _fill_gradient(arrays, decay, theta, back, trial, gradient)
     while steps:
         if n_updates == 0 or n_updates > 2 * n_weights:
             n_updates = 0
@@ -242,7 +224,7 @@ def _descend(
         while -np.inf < length * slope < -1e-15 * loss:
             for a in range(n_weights):
                 trial[a] = theta[a] + length * direction[a]
-            value = _loss(inputs, targets, weights, decay, hidden, output, trial)
+            value = _loss(arrays, decay, trial)
             if value <= loss + SUFFICIENT_DECREASE * length * slope:
                 reached = value
                 for a in range(n_weights):
@@ -252,7 +234,7 @@ def _descend(
         gain, loss = loss - reached, reached
         if loss > LEAST_LOSS and gain > LEAST_GAIN * (loss + gain + LEAST_GAIN):
             gradient, previous = previous, gradient
-            _fill_gradient(inputs, targets, weights, decay, hidden, output, theta, back, trial, gradient)
+            _fill_gradient(arrays, decay, theta, back, trial, gradient)
             n_updates = _turn(gradient, previous, length, updates, n_updates, direction)
             steps -= 1
         elif n_updates:

@@ -53,6 +53,11 @@ class Training:
         """Each row's weight."""
         return self.class_weights[self.y]
 
+    @property
+    def indicators(self) -> np.ndarray:
+        """Whether each row is in each class, of shape (n_classes, n_rows)."""
+        return self.y == np.arange(self.n_classes)[:, None]
+
     def centred(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the features' means, and the features less them, in which a constant is exactly 0."""
         shifted = self.X - self.X[0]
@@ -111,6 +116,13 @@ def row_blocks(n_rows: int, width: int) -> list[slice]:
     """Cut rows into blocks whose work arrays, of `width` numbers a row, stay in the processor's cache."""
     size = max(BLOCK_CELLS // width, 32)
     return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def with_ones(X: np.ndarray) -> np.ndarray:
+    """Return `X` transposed, below a row of ones for the intercept."""
+    design = np.ones((X.shape[1] + 1, len(X)))
+    design[1:] = X.T
+    return design
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

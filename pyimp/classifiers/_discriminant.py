@@ -78,21 +78,23 @@ def _discriminants(
     train: Training, alphas: Sequence[float], deltas: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, and each grid point's coefficients and intercepts, from one decomposition."""
-    n_rows, n_features = train.X.shape
     mean, centred = train.centred()
-    members = train.y == np.arange(train.n_classes)[:, None]
+    members = train.indicators
     centroids = members @ centred / members.sum(axis=1, keepdims=True)
     # Unlike the scatter's eigenvalues, the singular values survive features in very different units.
-    _, singular, axes = np.linalg.svd(centred - centroids[train.y], full_matrices=n_rows < n_features)
-    scatter = np.zeros(n_features)
-    scatter[: len(singular)] = singular**2 / n_rows
+    _, singular, axes = np.linalg.svd(centred - centroids[train.y], full_matrices=False)
+    scatter = singular**2 / len(centred)
 
     alpha = np.reshape(alphas, (-1, 1, 1))
     delta = np.reshape(deltas, (-1, 1, 1, 1))
-    variances = alpha * scatter + (1 - alpha)
-    unshrunk = (centroids @ axes.T / variances) @ axes
+    along = centroids @ axes.T
+    unshrunk = (along / (alpha * scatter + (1 - alpha))) @ axes
+    if len(axes) < len(mean):
+        # With more features than rows, the remaining directions have no scatter.
+        unshrunk += (centroids - along @ axes) / (1 - alpha)
     coef = unshrunk - np.minimum(np.maximum(unshrunk, -delta), delta)
     # Equal priors must tie exactly once every coefficient is zero.
     log_priors = np.log(train.class_weights / train.class_weights.max()).round(12)
-    intercept = log_priors - ((coef @ axes.T) ** 2 * variances).sum(axis=-1) / 2
+    variance = ((coef @ axes.T) ** 2 * (alpha * scatter)).sum(axis=-1) + ((1 - alpha) * coef**2).sum(axis=-1)
+    intercept = log_priors - variance / 2
     return mean, coef.reshape(-1, *centroids.shape), intercept.reshape(-1, train.n_classes)

@@ -7,6 +7,8 @@ only the second is scored, and the first has the score 0.
 import numpy as np
 
 from pyimp._kernel import vector_kernel, vector_subroutine
+from pyimp._memory import check_memory
+from pyimp.classifiers._base import with_ones
 
 # A Newton step that promises less than this share of the null loss is the last.
 TOLERANCE = 1e-9
@@ -33,8 +35,7 @@ class Problem:
 
     def __init__(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
         self.weights = weights / weights.sum()
-        self.design = np.ones((X.shape[1] + 1, len(X)))
-        self.design[1:] = X.T
+        self.design = with_ones(X)
         shares = targets @ self.weights
         self.null_loss = -shares @ np.log(shares)
         self.steepest = np.abs((targets - shares[:, None]) * self.weights @ X).max()
@@ -62,6 +63,7 @@ class Problem:
         coef[0, :, 0] = self.null_intercepts
         losses = np.full(len(lambdas), self.null_loss)
         size = coef[0].size
+        check_memory(16 * size**2, f"PLR with {size} coefficients", "Use fewer features.")
         batch = max(OPERATIONS_PER_CALL // (size**2 * (size + len(self.weights))), 1)
         for start in range(int(automatic), len(lambdas), batch):
             end = _follow_path(
@@ -135,7 +137,7 @@ def _fill_hessian(design: np.ndarray, weights: np.ndarray, prob: np.ndarray, hes
 
 
 @vector_subroutine
-def _solve_in_place(matrix: np.ndarray, vector: np.ndarray, size: int) -> None:
+def _solve_in_place(matrix: np.ndarray, vector: np.ndarray, size: np.int64) -> None:
     """Solve the leading `size` equations by Cholesky's method, from the lower triangle."""
     for a in range(size):
         for b in range(a + 1):
@@ -180,7 +182,7 @@ def _minimise_model(
                     slope[b] += hessian[a, b] * change
             if settled:
                 return
-        count = 0
+        count = np.int64(0)  # A literal 0 would compile the solver a second time.
         for a in range(size):
             if coef[a] != 0 and hessian[a, a] + ridge[a] > 0:
                 active[count] = a

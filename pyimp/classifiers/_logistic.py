@@ -1,13 +1,23 @@
 """Penalised logistic regression, tuned as glmnet tunes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import log_softmax
 
 from pyimp._checks import check_number
-from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, Tuning, deal_folds, softmax
+from pyimp.classifiers._base import (
+    Grid,
+    GridClassifier,
+    Parameter,
+    Training,
+    Tuning,
+    deal_folds,
+    softmax,
+    with_ones,
+)
 from pyimp.classifiers._elastic_net import Problem
 
 OWN_FOLDS = 10
@@ -30,7 +40,7 @@ class PLR(GridClassifier):
         0 is ridge regression and 1 is the lasso.
     lambda_ : float or None, default None
         The strength of the penalty. None searches glmnet's path of up to 100 values: `fit` then takes the
-        strongest with the least weighted error in 10 stratified folds.
+        one with the least weighted log loss in 10 stratified folds.
     class_weight : "balanced", mapping or None, default "balanced"
         The weight of each row of a class. "balanced" gives every class the same total.
 
@@ -78,10 +88,9 @@ class PLR(GridClassifier):
 
     def _fit(self, train: Training, settings: dict[str, Any]) -> None:
         alpha, penalty = settings["alpha"], settings["lambda_"]
-        if penalty is None:
-            tuning = self._tune(train, deal_folds(train.y, OWN_FOLDS), {"alpha": [alpha], "lambda_": [None]})
-            penalty = tuning.points[tuning.best]["lambda_"]
         mean, problem = _centred_problem(train)
+        if penalty is None:
+            penalty = _choose_penalty(train, alpha, problem.automatic_path(alpha)[0])
         coef = problem.solve(alpha, np.array([penalty]))[0]
         intercept = coef[:, 0] - coef[:, 1:] @ mean
         self.coef_ = coef[:, 1:].copy()
@@ -89,8 +98,7 @@ class PLR(GridClassifier):
         self.penalty_ = penalty
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
-        scores = self.coef_ @ X.T + self.intercept_[:, None]
-        return softmax(scores if len(scores) > 1 else np.vstack([np.zeros(len(X)), scores]))
+        return softmax(_for_every_class(self.coef_ @ X.T + self.intercept_[:, None]))
 
     def _tune(self, train: Training, folds: np.ndarray, grid: Grid) -> Tuning:
         """Score every alpha's penalties, by glmnet's rules or, as it needs three folds, by cpfa's for two."""
@@ -107,34 +115,53 @@ class PLR(GridClassifier):
         for fold in range(len(sizes)):
             held_out = folds == fold
             present, rest = train.without(held_out)
-            predicted = _predict_paths(rest, train.X[held_out], paths, automatic and len(sizes) > 2)
-            errors += (present[predicted] != train.y[held_out]) @ shares[held_out]
+            predicted = present[0]
+            if len(present) > 1:
+                scores = _path_scores(
+                    rest, train.X[held_out], paths, interpolate=automatic and len(sizes) > 2
+                )
+                predicted = present[np.concatenate([each.argmax(axis=1) for each in scores])]
+            errors += (predicted != train.y[held_out]) @ shares[held_out]
         return Tuning(points, errors)
 
 
 def _centred_problem(train: Training) -> tuple[np.ndarray, Problem]:
     mean, centred = train.centred()
-    return mean, Problem(centred, train.y == np.arange(train.n_classes)[:, None], train.weights)
+    return mean, Problem(centred, train.indicators, train.weights)
 
 
-def _predict_paths(
-    train: Training, X: np.ndarray, paths: dict[float, np.ndarray], interpolate: bool
-) -> np.ndarray:
-    """Return the codes predicted at each alpha's penalties, of shape (n_points, n_rows)."""
-    if train.n_classes == 1:
-        return np.zeros((1, len(X)), dtype=np.int64)
+def _for_every_class(scores: np.ndarray) -> np.ndarray:
+    """Put in the first of two classes, whose score is 0. Classes lie along the last axis but one."""
+    return scores if scores.shape[-2] > 1 else np.concatenate([np.zeros(scores.shape), scores], axis=-2)
+
+
+def _path_scores(
+    train: Training, X: np.ndarray, paths: dict[float, np.ndarray], *, interpolate: bool
+) -> Iterator[np.ndarray]:
+    """Yield the scores of `X` at each alpha's penalties, of shape (n_lambdas, n_classes, n_rows)."""
     mean, problem = _centred_problem(train)
-    design = np.column_stack([np.ones(len(X)), X - mean])
-    predicted = []
+    design = with_ones(X - mean)
     for alpha, lambdas in paths.items():
-        coef = (
-            _interpolate(lambdas, *problem.automatic_path(alpha))
-            if interpolate
-            else problem.solve(alpha, lambdas)
-        )
-        scores = design @ coef.mT
-        predicted.append(scores.argmax(axis=2) if train.n_classes > 2 else scores[..., 0] > 0)
-    return np.concatenate(predicted, dtype=np.int64)
+        if interpolate:
+            yield _for_every_class(_interpolate(lambdas, *problem.automatic_path(alpha)) @ design)
+        else:
+            yield _for_every_class(problem.solve(alpha, lambdas) @ design)
+
+
+def _choose_penalty(train: Training, alpha: float, lambdas: np.ndarray) -> float:
+    """Return the penalty with the least log loss on held-out rows, the weakest on a tie.
+
+    The error rate would not do: on well separated classes it accepts probabilities shrunk almost to equal.
+    """
+    folds, losses = deal_folds(train.y, OWN_FOLDS), np.zeros(len(lambdas))
+    for fold in range(folds.max() + 1):
+        held_out = folds == fold
+        _, rest = train.without(held_out)
+        if rest.n_classes == train.n_classes:
+            [scores] = _path_scores(rest, train.X[held_out], {alpha: lambdas}, interpolate=True)
+            own = log_softmax(scores, axis=1)[:, train.y[held_out], np.arange(held_out.sum())]
+            losses -= own @ train.weights[held_out]
+    return float(lambdas[losses == losses.min()][-1])
 
 
 def _interpolate(wanted: np.ndarray, lambdas: np.ndarray, coef: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 
 from pyimp._checks import check_count, check_number
 from pyimp._random import random_source
-from pyimp.classifiers._backpropagation import Blocks, count_weights, outputs, with_ones
-from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training
+from pyimp.classifiers._backpropagation import Blocks, count_weights, outputs
+from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, with_ones
 
 
 class NN(GridClassifier):

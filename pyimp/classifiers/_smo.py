@@ -87,7 +87,7 @@ def _key(value: float, row: int) -> int:
 
 @vector_subroutine
 def _cached_row(
-    columns: np.ndarray, gamma: float, cache: np.ndarray, owners: np.ndarray, row: int, in_use: int
+    columns: np.ndarray, gamma: float, cache: np.ndarray, owners: np.ndarray, row: int, in_use: int | np.int64
 ) -> int:
     """Return the slot of `cache` that holds a row of the kernel, sparing the slot `in_use`."""
     spare = len(cache) - 1

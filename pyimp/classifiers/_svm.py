@@ -159,7 +159,7 @@ def _calibrate(dual: Dual, weights: np.ndarray, cost: float, order: np.ndarray) 
     folds[order] = deal_folds(codes[order], PLATT_FOLDS)
     for fold in range(folds.max() + 1):
         kept = folds != fold
-        # Each class keeps its total weight. Otherwise the intercept leans against whichever class is held out.
+        # Each class keeps its total weight. Otherwise the intercept leans against the class held out.
         coef, intercept = dual.solve(weights * kept * (counts / np.bincount(codes[kept]))[codes], [cost])
         values[~kept] = decisions(dual.X[~kept], dual.X, dual.gamma, coef, intercept)[0]
     targets = np.array([1, counts[1] + 1]) / (counts + 2)

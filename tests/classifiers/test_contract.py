@@ -155,6 +155,16 @@ def test_the_layout_of_the_data_does_not_matter(method):
     )
 
 
+@each_method
+@pytest.mark.parametrize("unit", [1e-100, 1e-9, 1e9, 1e100])
+def test_extreme_units_still_give_probabilities(method, unit):
+    X, y = blobs([15, 10, 12])
+
+    _, model = tune_and_fit(method, unit * X, y, deal_folds(y, 3))
+
+    assert_allclose(model.predict_proba(unit * X).sum(axis=1), 1)
+
+
 @pytest.mark.parametrize("method", [PLR, SVM, NN, RDA])
 def test_balanced_weights_find_a_rare_class(method):
     rng = np.random.default_rng(0)

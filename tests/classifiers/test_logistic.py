@@ -133,6 +133,14 @@ def test_the_default_chooses_a_penalty_that_predicts_well():
     assert model.score(X[150:], y[150:]) > plain.score(X[150:], y[150:]) - 0.03
 
 
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 2), (1, 1, 1), (30, 1), (30, 30), (20, 2, 20)])
+def test_the_default_is_sure_of_classes_that_stand_apart(sizes):
+    X, y = blobs(sizes, spread=0)
+    X = X / 10 + np.eye(3)[y]
+
+    assert PLR().fit(X, y).predict_proba(X)[np.arange(len(y)), y].min() > 0.9
+
+
 def test_the_path_and_numbers_cannot_be_mixed():
     with pytest.raises(ValueError, match="None alone"):
         PLR.check_grid({"lambda_": [None, 0.1]})
