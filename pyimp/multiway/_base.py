@@ -12,10 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyimp._checks import check_count, check_flag, check_number
 from pyimp._random import random_source
-from pyimp.multiway._diagnostics import DEGENERATE, FitWarning, consistency, generalised_cv, triple_cosine
+from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
 from pyimp.multiway._modes import Mode, divide
 from pyimp.multiway._samples import Samples, check_samples
-from pyimp.multiway._search import Problem, Settings, Starts, search
+from pyimp.multiway._search import DEGENERATE, Problem, Settings, Starts, search, triple_cosine
 
 TOL, MAX_ITER = 1e-10, 5000
 R_TOL, R_MAX_ITER = 1e-4, 500
@@ -147,6 +147,7 @@ class Alternating(Decomposition):
             tol=tol if self.tol is None else check_number(self.tol, "tol", 0, 1),
             max_iter=max_iter if self.max_iter is None else check_count(self.max_iter, "max_iter"),
             accelerate=not as_r,
+            stop_degenerate=self.tol is None,
             standardise=not as_r,
         )
 
@@ -180,7 +181,7 @@ class Alternating(Decomposition):
         self.shared_modes_ = tuple(mode.name for mode in modes[:-1] if mode.name != "G")
         self.nonneg_samples_ = modes[-1].nonneg
         self.core_consistency_ = consistency(core)
-        self.triple_cosine_ = triple_cosine(factors)
+        self.triple_cosine_ = float(triple_cosine(factors))
 
     def _record_fit(self, error: float, total: float, cells: int, freedom: dict[str, int]) -> None:
         """Record the fit. Each free mode but the last gives up one scale for each component."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._modes import Mode, per_level
-from pyimp.multiway._samples import BLOCK_CELLS, blocks, sum_of_squares
+from pyimp.multiway._samples import KEPT_CELLS, blocks, sum_of_squares
 from pyimp.multiway._search import Problem, Starts
 
 # Below this many cells a sweep costs less than the Python around it.
@@ -164,7 +164,7 @@ class Complete(Problem):
         self.X, self.modes, self.total, self.bases = X, modes, total, bases
         self.lossless = not bases
         self.cells_per_start = modes[0].rank * (X[0].size + 3 * len(X))
-        self._data = list(blocks(X)) if X.flags.c_contiguous or X.size <= 8 * BLOCK_CELLS else X
+        self._data = list(blocks(X)) if X.flags.c_contiguous or X.size <= KEPT_CELLS else X
 
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factors = self.split(trial)
@@ -202,7 +202,7 @@ class Incomplete(Problem):
         self.X, self.modes, self.total, self.variation = X, modes, total, variation
         self.cells_per_start = modes[0].rank ** 2 * (X[0].size + 3 * len(X))
         self._kept: list[tuple[slice, np.ndarray, np.ndarray]] = []
-        if X.size <= 8 * BLOCK_CELLS:
+        if X.size <= KEPT_CELLS:
             self._kept = list(self._read())
 
     def _read(self) -> Iterable[tuple[slice, np.ndarray, np.ndarray]]:

@@ -8,22 +8,11 @@ import numpy as np
 
 from pyimp._checks import check_choice
 from pyimp.multiway._cp import khatri_rao
-from pyimp.multiway._modes import divide
 from pyimp.multiway._samples import blocks, check_samples
-
-#: A triple cosine below this marks two components that largely cancel each other.
-DEGENERATE = -0.85
 
 
 class FitWarning(UserWarning):
     """A decomposition did not converge, is degenerate, or has a component that fits nothing."""
-
-
-def triple_cosine(factors: list[np.ndarray]) -> float:
-    """Return the lowest product over modes of the cosines between two components (rows of `factors`)."""
-    units = [divide(each, np.linalg.norm(each, axis=1, keepdims=True)) for each in factors]
-    products = np.prod([each @ each.T for each in units], axis=0)
-    return float(products[np.triu_indices(len(products), 1)].min()) if len(products) > 1 else math.nan
 
 
 def generalised_cv(error: float, cells: int, freedom: int) -> float:

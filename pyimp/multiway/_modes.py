@@ -12,7 +12,7 @@ from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._shapes import Shape
 
-WARM_PASSES, EXACT_PASSES = 2, 1000
+WARM_PASSES, EXACT_PASSES = 1, 1000
 
 
 def polar(matrices: np.ndarray) -> np.ndarray:
@@ -56,6 +56,7 @@ class Mode:
         # Components that share no level are orthogonal already.
         self.orthonormal = "O" in self.parts and not self.nonneg and structure is None
         self.shaped = bool(set(self.parts) & set("SPMU")) and self.fixed is None
+        self.signed_shape = self.shaped and not self.sign_free
         self.labelled = not (self.fixed is None and structure is None and constraint.peak_range is None)
         self.plain = self.parts in ("", "N") and structure is None
         self._peaks = self._peak_ranges()
@@ -160,7 +161,7 @@ class Mode:
         basis = self._basis
         if self.orthonormal:
             return polar(cross) if basis is None else polar(cross @ basis) @ basis.T
-        if basis is not None and self.sign_free:
+        if basis is not None and not self.signed_shape:
             return self._by_level(gram[:, None], cross, False) @ basis @ basis.T
         if self.exact and grams is None:
             return self._backfit(gram, cross, np.zeros(cross.shape), EXACT_PASSES)
@@ -187,6 +188,16 @@ class Mode:
             if not len(moving):
                 break
         return weights
+
+    def relaxed(self) -> "Mode":
+        """Return this mode without its shape."""
+        return Mode(self.name, Constraint("nonneg" if self.nonneg else "uncons"), self.size, self.rank)
+
+    def misfits(self, rows: np.ndarray) -> np.ndarray:
+        """Return the share of each row that each component's shape misses, as (signs, components, rows)."""
+        units = divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))
+        misses = [[each - shape.project(each) for shape in self.shapes] for each in (units, -units)]
+        return np.square(misses).sum(axis=3)
 
     def freedom(self, weights: np.ndarray) -> int:
         """Return the effective degrees of freedom of fitted (R, levels) weights."""

@@ -215,4 +215,5 @@ def _finish(
     )
     factors, bases = [finished.factors[m].T for m in (1, 2, 0)], np.array(finished.projections).mT
     rotated = problem.rotated(factors, bases)
-    return factors, bases, max(problem.total - np.vdot(rotated, rotated) + assess(rotated, factors)[0], 0.0)
+    outside = problem.total - float(np.vdot(rotated, rotated))
+    return factors, bases, max(outside + assess(rotated, factors)[0], 0.0)

@@ -1,6 +1,7 @@
 """The PCA estimator."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from pyimp._random import NumpySource
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
 from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._cp import Incomplete, damping, project, spread
-from pyimp.multiway._diagnostics import generalised_cv, triple_cosine
+from pyimp.multiway._diagnostics import generalised_cv
 from pyimp.multiway._modes import Mode, divide, polar
-from pyimp.multiway._samples import BLOCK_CELLS, Samples, blocks, check_signal, sum_of_squares
-from pyimp.multiway._search import Settings, search
+from pyimp.multiway._samples import KEPT_CELLS, Samples, blocks, check_signal, sum_of_squares
+from pyimp.multiway._search import Settings, search, triple_cosine
 
-# Up to this many samples or variables, all their eigenvectors cost less than a Lanczos iteration.
-LARGEST_EIGH = 500
+# Up to this many cells the SVD is cheap. Beyond it, cross-products are decomposed, by Lanczos iteration
+# if there are too many samples and variables.
+LARGEST_SVD, LARGEST_EIGH = 100_000, 1500
 
 
 class PCA(Decomposition):
@@ -70,7 +72,7 @@ class PCA(Decomposition):
             raise ValueError("All samples of X are equal, so there are no components to find. Check X.")
 
     def _fit(self, X: np.ndarray) -> None:
-        X, rank = _earliest_fastest(X), int(self.n_components)
+        rank, order = int(self.n_components), _r_order(X.shape[1:])
         (mean, total), cells = spread(X), sum_of_squares(X)[1]
         loadings = _leading_directions(X, mean, rank)
         scores = np.vstack([_centred(block, mean) @ loadings.T for _, block in blocks(X)])
@@ -81,12 +83,12 @@ class PCA(Decomposition):
             turn = varimax(loadings.T)
             loadings, scores = turn.T @ loadings, scores @ turn
         signs = leading_signs(loadings)
-        self.weights_ = {"A": (loadings * signs).T.copy(), "samples": scores * signs.T}
-        self.shared_modes_, self.mean_, self.r2_ = ("A",), mean, 1 - self.sse_ / total
+        self.weights_ = {"A": (loadings * signs).T[order], "samples": scores * signs.T}
+        self.shared_modes_, self.mean_, self.r2_ = ("A",), mean[order], 1 - self.sse_ / total
         self.edf_ = {"A": len(mean) * (rank + 1) - rank * rank, "samples": (len(X) - 1) * rank}
         self.gcv_ = generalised_cv(self.sse_, cells, sum(self.edf_.values()))
         self.core_consistency_ = math.nan
-        self.triple_cosine_ = triple_cosine([loadings, scores.T])
+        self.triple_cosine_ = float(triple_cosine([loadings, scores.T]))
         self.damping_ = float(damping(rank + 1, len(mean), self.sse_ / total))
 
     def _fit_observed(
@@ -98,7 +100,8 @@ class PCA(Decomposition):
         problem = Incomplete(X.reshape(len(X), -1) - mean, modes, total, total)
         first = np.ones((1, rank, len(mean) + len(X)))
         first[0, :-1, len(mean) :] = scores.T
-        best = search(problem, first, Settings(rank, 1, TOL, MAX_ITER, True, True), NumpySource(0))
+        settings = Settings(rank, 1, TOL, MAX_ITER, accelerate=True, stop_degenerate=False, standardise=True)
+        best = search(problem, first, settings, NumpySource(0))
         self.sse_, self.converged_ = float(best.errors[0]), bool(best.converged[0])
         self.n_iter_ = int(best.sweeps[0])
         patterns, weights = problem.split(best.weights[0])
@@ -108,9 +111,11 @@ class PCA(Decomposition):
         return mean + centre @ patterns, right @ basis.T, left * values
 
     def _project(self, X: np.ndarray) -> np.ndarray:
-        loadings, origin = self.weights_["A"].T, np.zeros(self._n_features_out)
-        centred = (block - self.mean_ for _, block in blocks(_earliest_fastest(X)))
-        return np.vstack([project(block, loadings, False, origin, self.damping_) for block in centred])
+        order, origin = _r_order(X.shape[1:]).argsort(), np.zeros(self._n_features_out)
+        loadings, mean = self.weights_["A"][order].T, self.mean_[order]
+        return np.vstack(
+            [project(block - mean, loadings, False, origin, self.damping_) for _, block in blocks(X)]
+        )
 
     @property
     def decomposition_(self) -> Any:
@@ -133,9 +138,9 @@ class _Scores(Mode):
         return weights
 
 
-def _earliest_fastest(X: np.ndarray) -> np.ndarray:
-    """Return a view of `X` that flattens to R's order of variables."""
-    return X.transpose(0, *range(X.ndim - 1, 0, -1))
+def _r_order(shape: tuple[int, ...]) -> np.ndarray:
+    """Return the positions in a flattened sample of the variables, in R's order."""
+    return np.arange(math.prod(shape)).reshape(shape).ravel(order="F")
 
 
 def _centred(block: np.ndarray, mean: np.ndarray) -> np.ndarray:
@@ -145,22 +150,28 @@ def _centred(block: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 def _leading_directions(X: np.ndarray, mean: np.ndarray, rank: int) -> np.ndarray:
     """Return the first right singular vectors, as rows, of the centred matrix with 0 in its gaps."""
+    from scipy.linalg import eigh
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     size = len(mean)
-    if X.size <= 4 * BLOCK_CELLS and (min(len(X), size) <= LARGEST_EIGH or 4 * rank > size):
-        return np.linalg.svd(_centred(X.reshape(len(X), -1), mean), full_matrices=False)[2][:rank]
+    kept = [_centred(X.reshape(len(X), -1), mean)] if X.size <= KEPT_CELLS else []
 
-    def scatter(vectors: np.ndarray) -> np.ndarray:
-        parts = (_centred(block, mean) for _, block in blocks(X))
-        return np.asarray(sum(part.T @ (part @ vectors) for part in parts))
+    def parts() -> Iterable[np.ndarray]:
+        return kept or (_centred(block, mean) for _, block in blocks(X))
 
-    if size <= LARGEST_EIGH or 4 * rank > size:
-        vectors = np.linalg.eigh(scatter(np.eye(size)))[1]
-    else:
-        operator = LinearOperator((size, size), scatter, dtype=np.float64)
-        vectors = eigsh(operator, rank, v0=NumpySource(0).normal(size), tol=1e-12)[1]
-    return vectors[:, ::-1][:, :rank].T
+    def leading(scatter: Any) -> np.ndarray:
+        return eigh(scatter, subset_by_index=(len(scatter) - rank, len(scatter) - 1))[1][:, ::-1]
+
+    if X.size <= LARGEST_SVD:
+        return np.linalg.svd(kept[0], full_matrices=False)[2][:rank]
+    if kept and len(X) <= min(size, LARGEST_EIGH):
+        return np.linalg.qr(kept[0].T @ leading(kept[0] @ kept[0].T))[0].T
+    if size <= max(LARGEST_EIGH, 2 * rank):
+        return leading(sum(part.T @ part for part in parts())).T
+    operator = LinearOperator(
+        (size, size), lambda v: sum(part.T @ (part @ v) for part in parts()), dtype=float
+    )
+    return eigsh(operator, rank, v0=NumpySource(0).normal(size), tol=1e-12)[1][:, ::-1].T
 
 
 def varimax(loadings: np.ndarray) -> np.ndarray:

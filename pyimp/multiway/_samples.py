@@ -11,6 +11,8 @@ from scipy.sparse import issparse
 Samples = np.ndarray | list[np.ndarray]
 
 BLOCK_CELLS = 2**21
+# An array of up to this many cells may be kept in a second, more convenient form.
+KEPT_CELLS = 2**24
 # Beyond these sizes the sums of squares leave the range of float64.
 SMALLEST, LARGEST = 1e-60, 1e60
 

@@ -1,5 +1,6 @@
 """Alternating least squares from many starts at once, for any model that can make one sweep."""
 
+import copy
 import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -7,14 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyimp._random import NumpySource, RandomSource
-from pyimp.multiway._modes import Mode
+from pyimp.multiway._modes import Mode, divide
+
+#: A triple cosine below this marks two components that largely cancel each other.
+DEGENERATE = -0.85
 
 # Starts are first compared once a sweep gains less than this share of the error, or after so many sweeps.
 ROUGH_GAIN, ROUGH_SWEEPS = 1e-6, 300
 # Every LAP sweeps a start is dropped if, at its pace, it needs over PATIENCE laps to catch the leader.
 LAP, PATIENCE = 10, 30
+# A degenerate start has stalled once a lap gains less than this share of its error.
+STALLED_GAIN = 1e-4
 RESTARTS = 20
-FINALISTS = 3
+# The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
+FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
 
 
@@ -27,6 +34,7 @@ class Settings:
     tol: float
     max_iter: int
     accelerate: bool  # Compress, extrapolate, drop hopeless starts, and finish in TensorLy.
+    stop_degenerate: bool  # End a degenerate start once it stalls.
     standardise: bool  # Fix signs, and scales even beside a fixed mode.
 
 
@@ -73,6 +81,14 @@ class Problem(ABC):
         """Return a smaller problem with nearly the same solutions, or this one."""
 
 
+def triple_cosine(factors: list[np.ndarray]) -> np.ndarray:
+    """Return the lowest product over modes of the cosines between two components; NaN if there is one."""
+    units = [divide(each, np.linalg.norm(each, axis=-1, keepdims=True)) for each in factors]
+    products = np.prod([each @ each.mT for each in units], axis=0)
+    others = np.where(np.eye(products.shape[-1], dtype=bool), np.nan, products)
+    return np.fmin.reduce(others, axis=(-2, -1))
+
+
 def search(problem: Problem, first: np.ndarray, settings: Settings, source: RandomSource) -> Starts:
     """Return the best fit, as one start, from the starting weights `first`."""
     # Restarts have their own stream, so that `source` stays where R's would be.
@@ -80,14 +96,41 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
     if not settings.accelerate:
         return _leaders(problem, Starts.at(first), settings, spare, 0.0, 1)
     small = problem.compressed()
-    rough = replace(settings, max_iter=min(settings.max_iter, ROUGH_SWEEPS))
+    # The full data always gets a sweep of its own.
+    most = max(settings.max_iter - (small is not problem), 1)
+    rough = replace(settings, max_iter=min(most, ROUGH_SWEEPS))
+    if len(first) > 1 and any(m.signed_shape and (m.labelled or not m.nonneg) for m in problem.modes):
+        first = np.concatenate([first, _shaped_start(small, first, rough, spare)])
     best = _leaders(small, Starts.at(first), rough, spare, ROUGH_GAIN, 1 if small.lossless else FINALISTS)
-    if small.lossless and best.sweeps[0] < settings.max_iter:
-        best = _leaders(small, best, settings, spare, 0.0, 1)
+    if small.lossless and best.sweeps[0] < most:
+        best = _leaders(small, best, replace(settings, max_iter=most), spare, 0.0, 1)
     if small is not problem:
-        full = replace(settings, max_iter=max(settings.max_iter, best.sweeps.max() + 1))
-        best = _leaders(problem, Starts.at(best.weights, best.sweeps), full, spare, 0.0, 1)
+        best = best[best.errors <= (1 + FINALIST_MARGIN) * best.errors[0]]
+        best = _leaders(problem, Starts.at(best.weights, best.sweeps), settings, spare, 0.0, 1)
     return best
+
+
+def _shaped_start(problem: Problem, first: np.ndarray, settings: Settings, spare: RandomSource) -> np.ndarray:
+    """Return the fit without shapes, its components turned and ordered to suit them.
+
+    A random start often has a component upside down, and a shape does not let it turn over.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    relaxed = copy.copy(problem)
+    relaxed.modes = [mode.relaxed() if mode.signed_shape else mode for mode in problem.modes]
+    weights = _leaders(relaxed, Starts.at(first), settings, spare, ROUGH_GAIN, 1).weights
+    pairs = list(zip(problem.modes, problem.split(weights[0]), strict=True))
+    if not any(mode.labelled for mode in relaxed.modes):
+        misfits = sum(mode.misfits(part).min(axis=0) for mode, part in pairs if mode.signed_shape)
+        weights[0] = weights[0, linear_sum_assignment(misfits)[1]]
+    absorbing = [part for mode, part in pairs if mode.sign_free][:1]
+    for mode, part in pairs:
+        if mode.signed_shape:
+            upright, turned = mode.misfits(part).diagonal(axis1=1, axis2=2)
+            for each in (part, *absorbing):
+                each[turned < upright] *= -1
+    return weights
 
 
 def _leaders(
@@ -123,9 +166,10 @@ class _Run:
         """Sweep until every start has ended, and return each by itself."""
         for sweep in itertools.count(1):
             self._step()
-            over = self.now.converged | (self.now.sweeps >= self.settings.max_iter)
+            over = self.now.sweeps >= self.settings.max_iter
             if self.settings.accelerate and sweep % LAP == 0:
-                over |= self._hopeless()
+                over |= self._end_lap()
+            over |= self.now.converged
             if over.any():
                 self.ended += [self.now[k] for k in np.argwhere(over)]
                 if over.all():
@@ -164,8 +208,16 @@ class _Run:
             self.restarts[s] += 1
             self.streak[s], self.now.converged[s] = 0, False
 
-    def _hopeless(self) -> np.ndarray:
+    def _end_lap(self) -> np.ndarray:
+        """Mark stalled degenerate starts as converged, and return which starts are hopeless.
+
+        A degenerate path has no optimum at its end. Following it gains next to nothing, and makes the
+        sample weights ever more collinear, and so useless as features.
+        """
         errors = self.now.errors
         leader = min([errors.min(), *(each.errors[0] for each in self.ended)])
         pace, self.lap_errors = self.lap_errors - errors, errors
+        if self.settings.stop_degenerate:
+            degenerate = triple_cosine(self.problem.split(self.now.weights)) < DEGENERATE
+            self.now.converged |= degenerate & (pace < STALLED_GAIN * errors)
         return errors - leader > PATIENCE * pace
