@@ -1,15 +1,22 @@
 """The one shuffling engine: samplers, model evaluators, losses and tests."""
 
+from pyimp.permutation._importance import permutation_importance
 from pyimp.permutation._inference import replication_test
+from pyimp.permutation._losses import CustomLoss
 from pyimp.permutation._matrix import (
     forest_expectations,
     replaced_probabilities,
     ridge_expectations,
     shuffled_columns,
 )
+from pyimp.permutation._result import LossRise, PermutationImportance
 
 __all__ = [
+    "CustomLoss",
+    "LossRise",
+    "PermutationImportance",
     "forest_expectations",
+    "permutation_importance",
     "replaced_probabilities",
     "replication_test",
     "ridge_expectations",

@@ -93,6 +93,10 @@ class Table(ABC):
         """Return a copy of the rows with these numbers, from the table's own `data` or from a stack."""
         return data[rows]
 
+    def subset(self, rows: np.ndarray) -> "Table":
+        """Return the table of the rows with these numbers."""
+        return type(self)(self.take(self.data, rows))
+
     @abstractmethod
     def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> Any:
         """Return new data holding each row `copies` times running, one copy for each shuffle."""
@@ -155,8 +159,12 @@ class SparseTable(Table):
         for column, where, values in _placements(replacements):
             kept &= (old.col != column) | (copy < where.start) | (copy >= where.stop)
             row, shuffle = np.nonzero(values)
-            parts.append((values[row, shuffle], row * copies + where.start + shuffle, np.full(len(row), column)))
-        entries, *places = map(np.concatenate, zip((old.data[kept], old.row[kept], old.col[kept]), *parts, strict=True))
+            parts.append(
+                (values[row, shuffle], row * copies + where.start + shuffle, np.full(len(row), column))
+            )
+        entries, *places = map(
+            np.concatenate, zip((old.data[kept], old.row[kept], old.col[kept]), *parts, strict=True)
+        )
         # Many models refuse 64-bit indices.
         row, col = (place.astype(old.row.dtype) for place in places)
         return type(self.data)((entries.astype(old.dtype), (row, col)), shape=old.shape)
@@ -238,10 +246,13 @@ class MixedArrayTable(PandasTable):
 
     def __init__(self, data: np.ndarray) -> None:
         super().__init__(pd.DataFrame(data).infer_objects())
-        self.dtype = data.dtype
+        self.array = data
+
+    def subset(self, rows: np.ndarray) -> Table:
+        return MixedArrayTable(self.array[rows])
 
     def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> np.ndarray:
-        return super().stack(rows, copies, replacements).to_numpy(object).astype(self.dtype)
+        return super().stack(rows, copies, replacements).to_numpy(object).astype(self.array.dtype)
 
 
 class PolarsTable(FrameTable):
@@ -257,7 +268,9 @@ class PolarsTable(FrameTable):
 
     def _is_numeric(self, column: int) -> bool:
         dtype = self.data.to_series(column).dtype
-        return dtype.to_python() in (float, bool) or (dtype.is_integer() and _fits_floats(self._floats(column, ALL)))
+        return dtype.to_python() in (float, bool) or (
+            dtype.is_integer() and _fits_floats(self._floats(column, ALL))
+        )
 
     def _floats(self, column: int, rows: slice) -> np.ndarray:
         return self.data.to_series(column)[rows].cast(float).to_numpy()
@@ -283,7 +296,9 @@ def as_table(X: Any, name: str) -> Table:
         X = np.asarray(X, dtype=object) if isinstance(X, list) and array.dtype.kind == "U" else array
     if len(X.shape) != 2 or 0 in X.shape:
         advice = " For the components of multiway data, use pficpfa." if len(X.shape) > 2 else ""
-        raise ValueError(f"{name} must be a table with a row for each sample; got the shape {X.shape}.{advice}")
+        raise ValueError(
+            f"{name} must be a table with a row for each sample; got the shape {X.shape}.{advice}"
+        )
     if sparse.issparse(X):
         return SparseTable(X)
     if is_frame:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit, softmax
 
-from pyimp.permutation._data import Replacement, Table
+from pyimp.permutation._data import FrameTable, Replacement, Table
 
 # A "label" is one class code for each row, and "complete" marks the rows that count in the loss.
 # The others have a last axis of classes or responses.
@@ -18,6 +18,7 @@ Link = Literal["identity", "exp", "logistic", "softmax"]
 
 # One prediction gets enough rows to hide its overhead, and few enough that its arrays stay in the cache.
 STACK_ROWS = 2**13
+FRAME_STACK_ROWS = 2**15  # Models spend far longer on taking a frame apart.
 STACK_CELLS = 2**21
 UPDATE_CELLS = 2**15  # The same for the evaluators that build no stack.
 
@@ -34,6 +35,7 @@ class Evaluator(ABC):
 
     name: str
     capacity: int
+    by_copy = False  # Whether the model must see all rows, in their order, and nothing else.
 
     @abstractmethod
     def intact(self, rows: slice) -> Outputs:
@@ -48,8 +50,12 @@ class StackedEvaluator(Evaluator):
     """Predicts many shuffled copies of the rows in one call, or one whole copy at a time."""
 
     def __init__(self, predict: Callable[[Any], Outputs], table: Table, *, by_copy: bool = False) -> None:
-        self.predict, self.table, self.name = predict, table, "copies" if by_copy else "stacked"
-        self.capacity = table.n_rows if by_copy else max(1, min(STACK_ROWS, STACK_CELLS // table.row_cells))
+        self.predict, self.table, self.by_copy = predict, table, by_copy
+        self.name = "copies" if by_copy else "stacked"
+        most = FRAME_STACK_ROWS if isinstance(table, FrameTable) else STACK_ROWS
+        self.capacity = (
+            table.n_rows if by_copy else min(most, max(table.n_rows, STACK_CELLS // table.row_cells))
+        )
 
     def intact(self, rows: slice) -> Outputs:
         return self.predict(self.table.stack(rows, 1, []))
@@ -76,19 +82,24 @@ class StackedEvaluator(Evaluator):
 
 @dataclass(frozen=True)
 class Head:
-    """The last step of a linear model or a tree ensemble, from its sums to the `wanted` outputs."""
+    """The last step of a linear model or a tree ensemble, from its sums to the `wanted` outputs.
+
+    A tie goes to the class that comes first in `tie_order`, or else to the lowest code.
+    """
 
     link: Link
     wanted: Collection[Output]
+    tie_order: np.ndarray | None = None
 
     def __call__(self, totals: np.ndarray) -> Outputs:
         return {name: self._output(name, totals) for name in self.wanted}
 
     def _output(self, name: Output, totals: np.ndarray) -> np.ndarray:
+        if name == "label" and self.link == "logistic":
+            return (totals[..., 0] > 0).astype(np.int64)
         if name == "label":
-            return (
-                (totals[..., 0] > 0).astype(np.int64) if self.link == "logistic" else first_largest(totals)
-            )
+            order = self.tie_order
+            return first_largest(totals) if order is None else order[first_largest(totals[..., order])]
         if self.link == "logistic":
             totals = np.concatenate([-totals, totals], axis=-1)
         if name == "score" or self.link == "identity":

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from pyimp.permutation._data import ArrayTable, Replacement
+from pyimp.permutation._ensembles import own_trees
 from pyimp.permutation._evaluators import Evaluator, Head, StackedEvaluator
 from pyimp.permutation._rewalk import MAX_SHUFFLES, Comparison, TreeEvaluator
 from pyimp.permutation._ridge import penalised_inverse
+from pyimp.trees.forest import regression_forest
 
 
 def shuffled_columns(
@@ -56,8 +58,6 @@ def forest_expectations(
 
     The forests are grown on `X_train`. If that is None they are grown on `X`, and predict out of bag.
     """
-    from pyimp.trees.forest import regression_forest
-
     train = X if X_train is None else X_train
     expected = np.empty(X.shape)
     for column in range(X.shape[1]):
@@ -93,8 +93,7 @@ def replaced_probabilities(model: Any, X: np.ndarray, values: np.ndarray) -> tup
     """
     table, rows = ArrayTable(X), slice(None)
     evaluator: Evaluator = StackedEvaluator(lambda data: {"probability": model.predict_proba(data)}, table)
-    if "tree_sum" in vars(type(model)):
-        trees = model.tree_sum()
+    if trees := own_trees(model):
         evaluator = TreeEvaluator(trees, Comparison(), Head(trees.link, ["probability"]), table)
     intact = evaluator.intact(rows)["probability"]
     replaced = np.empty(values.shape + intact.shape[1:])

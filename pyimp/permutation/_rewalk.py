@@ -1,104 +1,148 @@
 """Tree ensembles under replaced columns: only the paths that change are walked again."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from pyimp._kernel import kernel, subroutine
 from pyimp.permutation._data import Replacement, Table, blocks
 from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
+from pyimp.trees._compiling import inlined, lean_kernel
 from pyimp.trees.table import TreeSum
 
 MAX_SHUFFLES = 32  # The shuffles of one walk are the bits of an integer.
+_ROWS = 128  # Rows walked together, whose replaced values and changes stay in the cache.
 _WALKS = 2**20  # Pairs of a row and a tree in one call of the kernel, so that Ctrl-C is heard.
 _NONE = 2**32 - 1  # The -1 of a node table, once unsigned. Unsigned indices need no check of their sign.
 
 
-@subroutine
-def _side(value: float, threshold: float, missing_left: bool) -> np.uint32:
-    return np.uint32(not ((value <= threshold) | ((value != value) & missing_left)))
+class _Nodes(NamedTuple):
+    feature: np.ndarray
+    threshold: np.ndarray
+    missing_left: np.ndarray
+    children: np.ndarray  # (n_nodes, 2)
+    value: np.ndarray
+    roots: np.ndarray
+    first_output: np.ndarray
 
 
-@subroutine
-def _left_bits(replaced: np.ndarray, row: int, slot: int, threshold: float, missing_left: bool) -> int:
-    """Return the shuffles that go left, the first as the highest bit."""
-    bits = 0
-    if missing_left:
-        for shuffle in range(replaced.shape[2]):
-            bits = 2 * bits + (not replaced[row, slot, shuffle] > threshold)
-    else:
-        for shuffle in range(replaced.shape[2]):
-            bits = 2 * bits + (replaced[row, slot, shuffle] <= threshold)
+class _Work(NamedTuple):
+    """A replaced column has an `owner`, its replacement, and a `slot` in the replaced values.
+
+    Shuffles travel together as a set of bits. A detour is such a set that has left a row's intact path.
+    """
+
+    owner: np.ndarray  # One past the last owner for a column that stays.
+    slot: np.ndarray
+    leaf: np.ndarray  # How far each intact row has come.
+    on_path: np.ndarray  # (n_rows, n_owners): the shuffles that have not left it.
+    forks: np.ndarray  # Row, node and side of one level's cuts on replaced columns.
+    detours: np.ndarray  # Row, node, owner and shuffles.
+    walking: np.ndarray  # The rows or detours that have not reached a leaf.
+
+
+@inlined
+def _side(nodes: _Nodes, node: int, value: float) -> np.uint32:
+    is_left = (value <= nodes.threshold[node]) | ((value != value) & nodes.missing_left[node])
+    return np.uint32(is_left ^ True)
+
+
+@inlined
+def _left_shuffles(nodes: _Nodes, node: int, replaced: np.ndarray, row: int, slot: int) -> int:
+    bits, threshold, missing_left = 0, nodes.threshold[node], nodes.missing_left[node]
+    for shuffle in range(replaced.shape[2]):
+        value = replaced[row, slot, shuffle]
+        bits |= ((value <= threshold) | ((value != value) & missing_left)) << shuffle
     return bits
 
 
-@kernel
+@inlined
+def _walk_intact(nodes: _Nodes, root: int, X: np.ndarray, replaced: np.ndarray, work: _Work) -> int:
+    """Take the rows to their leaves, starting a detour wherever shuffles part from them; count those."""
+    owner, slot, leaf, on_path, forks, detours, walking = work
+    children, n_owners, n_detours = nodes.children, on_path.shape[1], 0
+    for row in range(len(X)):
+        leaf[row], walking[row] = root, row
+        for who in range(n_owners):
+            on_path[row, who] = (1 << replaced.shape[2]) - 1
+    count = len(X) if children[root, 0] != _NONE else 0
+    while count:
+        n_walking, count, n_forks = count, 0, 0
+        for position in range(n_walking):
+            at, fork = walking[position], np.uint32(n_forks)
+            node = leaf[at]
+            side = _side(nodes, node, X[at, nodes.feature[node]])
+            leaf[at], walking[np.uint32(count)] = children[node, side], at
+            count += children[children[node, side], 0] != _NONE
+            forks[fork, 0], forks[fork, 1], forks[fork, 2] = at, node, side
+            n_forks += (owner[nodes.feature[node]] < n_owners) & (children[node, 0] != children[node, 1])
+        for position in range(n_forks):
+            at, node, side, new = (
+                forks[position, 0],
+                forks[position, 1],
+                forks[position, 2],
+                np.uint32(n_detours),
+            )
+            mine = owner[nodes.feature[node]]
+            # With side 0 the shuffles that part are the complement of those going left.
+            lefts = _left_shuffles(nodes, node, replaced, at, slot[nodes.feature[node]])
+            bits = on_path[at, mine] & (lefts ^ (np.int64(side) - 1))
+            on_path[at, mine] ^= bits
+            detours[new, 0], detours[new, 1] = at, children[node, np.uint32(side == 0)]
+            detours[new, 2], detours[new, 3] = mine, bits
+            n_detours += bits != 0
+    return n_detours
+
+
+@inlined
+def _walk_detours(nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, work: _Work, n_detours: int) -> int:
+    """Take the detours to their leaves, dividing them at cuts on their own columns; count them again."""
+    children, detours, walking, started, count = nodes.children, work.detours, work.walking, 0, 0
+    while count or started < n_detours:
+        for position in range(started, n_detours):
+            walking[np.uint32(count)] = position
+            count += children[detours[position, 1], 0] != _NONE
+        n_walking, count, started = count, 0, n_detours
+        for position in range(n_walking):
+            detour = walking[position]
+            row, node, who = detours[detour, 0], detours[detour, 1], detours[detour, 2]
+            column = nodes.feature[node]
+            side = _side(nodes, node, X[row, column])
+            if work.owner[column] == who:
+                bits, new = detours[detour, 3], np.uint32(n_detours)
+                lefts = bits & _left_shuffles(nodes, node, replaced, row, work.slot[column])
+                detours[new, 0], detours[new, 1] = row, children[node, 1]
+                detours[new, 2], detours[new, 3] = who, bits ^ lefts
+                n_detours += (lefts != 0) & (lefts != bits)
+                side, detours[detour, 3] = np.uint32(lefts == 0), lefts + bits * (lefts == 0)
+            detours[detour, 1], walking[np.uint32(count)] = children[node, side], detour
+            count += children[children[node, side], 0] != _NONE
+    return n_detours
+
+
+@lean_kernel
 def _rewalk(
-    X: np.ndarray,
-    feature: np.ndarray,
-    threshold: np.ndarray,
-    missing_left: np.ndarray,
-    children: np.ndarray,
-    value: np.ndarray,
-    roots: np.ndarray,
-    first_output: np.ndarray,
-    owner: np.ndarray,
-    slot: np.ndarray,
-    replaced: np.ndarray,
-    totals: np.ndarray,
-    changes: np.ndarray,
-    path: np.ndarray,
-    following: np.ndarray,
-    stack: np.ndarray,
+    nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, totals: np.ndarray, changes: np.ndarray, work: _Work
 ) -> None:
     """Add each tree's leaf to `totals`, and to `changes` what each replacement and shuffle alters.
 
-    A replaced column has an `owner`, its replacement, and a `slot` in `replaced`. The owner of the others
-    is one past the last. Shuffles travel together as a set of bits: `following` holds each owner's that
-    are still on the intact `path`, and a set that has left it divides only at cuts on its own columns.
+    All walks advance one level at a time, and lists grow by adding 0 or 1 to their length. No step then
+    waits for the last or branches on the data, so the processor overlaps many of them.
     """
-    n_shuffles, n_owners = replaced.shape[2], changes.shape[1]
-    for tree in range(len(roots)):
-        for row in range(len(X)):
-            leaf, depth = roots[tree], 0
-            while children[leaf, 0] != _NONE:
-                who = owner[feature[leaf]]
-                side = _side(X[row, feature[leaf]], threshold[leaf], missing_left[leaf])
-                path[depth, 0], path[depth, 1], following[who] = leaf, side, (1 << n_shuffles) - 1
-                depth += (who < n_owners) & (children[leaf, 0] != children[leaf, 1])
-                leaf = children[leaf, side]
-            for output in range(value.shape[1]):
-                totals[row, first_output[tree] + output] += value[leaf, output]
-            for step in range(depth):
-                fork, side = path[step, 0], path[step, 1]
-                who = owner[feature[fork]]
-                lefts = _left_bits(replaced, row, slot[feature[fork]], threshold[fork], missing_left[fork])
-                bits = following[who] & (lefts if side else ~lefts)
-                following[who] ^= bits
-                node, top = children[fork, np.uint32(side == 0)], 0
-                while bits:
-                    while children[node, 0] != _NONE:
-                        column = feature[node]
-                        side = _side(X[row, column], threshold[node], missing_left[node])
-                        if owner[column] == who:
-                            lefts = bits & _left_bits(replaced, row, slot[column], threshold[node], missing_left[node])
-                            side = np.uint32(lefts == 0)
-                            stack[top, 0], stack[top, 1] = bits ^ lefts, children[node, 1]
-                            top += (lefts != 0) & (lefts != bits)
-                            bits = lefts if lefts else bits
-                        node = children[node, side]
-                    for output in range(value.shape[1]):
-                        change, target = value[node, output] - value[leaf, output], first_output[tree] + output
-                        if change != 0:
-                            for shuffle in range(n_shuffles):
-                                is_in = (bits >> (n_shuffles - 1 - shuffle)) & 1
-                                changes[row, who, target, shuffle] += change * is_in
-                    if top == 0:
-                        break
-                    top -= 1
-                    bits, node = stack[top, 0], np.uint32(stack[top, 1])
+    value, leaf, detours = nodes.value, work.leaf, work.detours
+    for tree in range(len(nodes.roots)):
+        n_detours = _walk_intact(nodes, nodes.roots[tree], X, replaced, work)
+        n_detours = _walk_detours(nodes, X, replaced, work, n_detours)
+        for output in range(value.shape[1]):
+            target = np.uint32(nodes.first_output[tree] + output)
+            for row in range(len(X)):
+                totals[row, target] += value[leaf[row], output]
+            for detour in range(n_detours):
+                at, who, bits = detours[detour, 0], detours[detour, 2], np.int64(detours[detour, 3])
+                change = value[detours[detour, 1], output] - value[leaf[at], output]
+                for shuffle in range(replaced.shape[2]):
+                    changes[at, who, target, shuffle] += change * ((bits >> shuffle) & 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,20 +163,21 @@ class TreeEvaluator(Evaluator):
         self.capacity = max(512, UPDATE_CELLS // len(trees.offset))
         nodes, missing_left = trees.nodes, comparison.missing_left
         # On this grid every sum is exact in any order, so tied votes and equal scores stay tied.
-        bound = len(nodes.roots) * np.abs(nodes.value).max(initial=0) + np.abs(trees.offset).max()
-        step = math.ldexp(1, max(math.frexp(bound)[1] - 52, -1074))
+        # Responses may differ in their units, so each has a grid of its own.
+        axis = 0 if "value" in head.wanted and nodes.value.shape[1] > 1 else None
+        bound = len(nodes.roots) * np.abs(nodes.value).max(axis, initial=0) + np.abs(trees.offset).max()
+        step = np.ldexp(1.0, np.maximum(np.frexp(bound)[1] - 52, -1074))
         self.offset = np.rint(trees.offset / step) * step
-        self.nodes = (
+        self.nodes = _Nodes(
             np.maximum(nodes.feature, 0).astype(np.uint32),
             nodes.threshold,
             np.zeros(len(nodes.left), dtype=bool) if missing_left is None else missing_left,
             np.column_stack([nodes.left, nodes.right]).astype(np.uint32),
-            np.ascontiguousarray(np.rint(nodes.value / step) * step),
+            np.rint(nodes.value / step) * step,
             nodes.roots.astype(np.uint32),
             trees.column.astype(np.uint32),
         )
-        self.longest_path = np.diff(nodes.roots, append=len(nodes.left)).max(initial=1)
-        self.block = max(1, min(256, _WALKS // max(1, len(nodes.roots))))
+        self.block = max(1, min(_ROWS, _WALKS // max(1, len(nodes.roots))))
 
     def intact(self, rows: slice) -> Outputs:
         return self.head(self.walk(rows, [])[0])
@@ -152,16 +197,20 @@ class TreeEvaluator(Evaluator):
             columns = np.concatenate([each.columns for each in replacements])
             owner[columns] = [who for who, each in enumerate(replacements) for _ in each.columns]
             slot[columns] = np.arange(len(columns))
-            replaced = self._rounded(np.concatenate([each.values for each in replacements]).transpose(2, 0, 1))
+            replaced = self._rounded(
+                np.concatenate([each.values for each in replacements]).transpose(2, 0, 1)
+            )
         totals = np.tile(self.offset, (len(X), 1))
         changes = np.zeros((len(X), len(replacements), len(self.offset), replaced.shape[2]))
-        scratch = (
-            np.empty((self.longest_path, 2), dtype=np.uint32),
-            np.empty(len(replacements) + 1, dtype=np.int64),
-            np.empty((MAX_SHUFFLES, 2), dtype=np.int64),
-        )
-        for part in blocks(len(X), self.block):
-            _rewalk(X[part], *self.nodes, owner, slot, replaced[part], totals[part], changes[part], *scratch)
+        # A row has at most one detour for each replacement and shuffle. Lists are written one past their end.
+        size = min(self.block, len(X))
+        most = size * max(1, len(replacements) * replaced.shape[2]) + 1
+        shapes = [size, (size, len(replacements)), (size + 1, 3), (most, 4), most]
+        work = _Work(owner, slot, *(np.empty(shape, dtype=np.uint32) for shape in shapes))
+        # Worker processes receive read-only arrays, for which the kernel would be compiled again.
+        nodes = _Nodes(*(np.require(each, requirements=["C", "W", "E"]) for each in self.nodes))
+        for part in blocks(len(X), size):
+            _rewalk(nodes, X[part], replaced[part], totals[part], changes[part], work)
         return totals, changes
 
     def _rounded(self, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,276 @@
+"""Permutation importance of any fitted model."""
+
+import functools
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyimp._checks import check_count
+from pyimp._random import RandomSource, random_source
+from pyimp._tables import check_unique, label_vector
+from pyimp.permutation._adapters import as_model, with_role
+from pyimp.permutation._choose import fast_evaluator, plain_evaluator
+from pyimp.permutation._conditional import Conditioner
+from pyimp.permutation._data import ALL, Table, as_table
+from pyimp.permutation._engine import Job, draw_donors, measure
+from pyimp.permutation._evaluators import Evaluator, Output
+from pyimp.permutation._features import choose_features, find_columns, model_columns
+from pyimp.permutation._gaps import GapRule, check_rule, gap_fill, has_gap, refused_columns, strict_predict
+from pyimp.permutation._learners import Learner, check_learner
+from pyimp.permutation._losses import Loss, RowLoss, build_loss, demands_classes, named_losses
+from pyimp.permutation._model import Model
+from pyimp.permutation._response import Response, describe_response, response_matrix
+from pyimp.permutation._result import LossRise, PermutationImportance
+from pyimp.permutation._rows import Rows, gather_rows, named_columns
+from pyimp.permutation._samplers import Sampler
+from pyimp.permutation._tally import Design, Rise
+
+
+def permutation_importance(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    loss: Any = None,
+    n_repeats: int = 10,
+    features: Any = None,
+    feature_groups: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    classes: Any = None,
+    prior: Any = None,
+    cost: Any = None,
+    prediction_for_missing: str | float = "median",
+    conditional: Any = None,
+    categorical_features: Any = None,
+    X_train: Any = None,
+    y_train: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> PermutationImportance:
+    """Measure how much a fitted model's loss rises when a feature is shuffled among the rows.
+
+    The importance of feature j in shuffle q is ``L(X with column j shuffled) - L(X)``, where L is a
+    weighted mean loss. The model is never refitted.
+
+    Parameters
+    ----------
+    model : fitted model or function
+        A scikit-learn estimator or pipeline, an XGBoost or LightGBM model, statsmodels results, any object
+        with ``predict`` (and ``classes_`` if it classifies), or a function of X that returns numbers,
+        labels, probabilities or scores.
+    X : array, pandas or polars frame, or sparse matrix of shape (n_rows, n_features), optional
+        Best held out from training. A frame's columns are matched by name, and others are ignored.
+        Without it, the training rows of a model that keeps them are used.
+    y : array-like of shape (n_rows,) or (n_rows, n_responses), or column name(s), optional
+        A formula model knows its column. Rows that lack a response or a weight are dropped.
+    loss : str, scorer or CustomLoss, or a list or mapping of them, optional
+        "classifcost" (the default for classifiers), "classiferror", "mincost", "binodeviance",
+        "exponential", "hinge", "logit", "quadratic", "mse" (the default otherwise), "epsiloninsensitive",
+        or a scikit-learn scorer or its name. Several share one set of predictions.
+    n_repeats : int, default=10
+    features : names, positions from 0, or mask, optional
+        Those to shuffle singly, among the model's columns; by default all that are in no group.
+        Where the columns are labelled by numbers, a number is a label.
+    feature_groups : mapping of names to columns, or list of lists of columns, optional
+        The columns of a group move together.
+    sample_weight : array-like of shape (n_rows,) or column name, optional
+    groups : array-like of shape (n_rows,) or column name, optional
+        Rows that belong together, such as one patient's. Tests and cross-fitting then treat them as one.
+    classes : array-like, optional
+        For a function: its classes, in the order of the columns that it returns. By default, the sorted
+        labels in `y` and `y_train`.
+    prior : {"empirical", "uniform"}, mapping or array-like of shape (n_classes,), optional
+        Each class's share of the weight. By default the model's, else that in `y_train`, else "empirical":
+        that in the evaluated rows.
+    cost : array-like or labelled frame of shape (n_classes, n_classes), optional
+        The cost of answering the column's class when the truth is the row's; by default 1 for any error.
+    prediction_for_missing : {"median", "mean", "omitted"} or float, default="median"
+        What stands in where the model cannot predict a row with a missing predictor: that summary of the
+        training responses (for a classifier, the prior), or this number; or the row is left out.
+    conditional : {"ridge", "forest"}, estimator or (regressor, classifier), optional
+        Predict each feature from the others and shuffle only the residual; categories are drawn from their
+        predicted probabilities. This measures what the feature adds to the others.
+    categorical_features : names, positions or mask, optional
+        The numeric columns that `conditional` treats as categories. By default, those with two values or
+        with at most ten whole ones.
+    X_train : like `X`, optional
+        Rows to fit `conditional` on. Without them it is cross-fitted in five folds of `X`.
+    y_train : like `y`, optional
+        Training responses, for the prior and for `prediction_for_missing`.
+    random_state : int or numpy.random.Generator, optional
+    n_jobs : int, optional
+        Features are spread over this many joblib workers. The result does not depend on it.
+    progress : bool, default=True
+        Show a bar if the run proves long.
+
+    Returns
+    -------
+    PermutationImportance
+
+    Notes
+    -----
+    As in MATLAB's ``permutationImportance``, and unlike scikit-learn, the sd divides by ``n_repeats - 1``.
+    Unlike MATLAB, "classiferror" and "classifcost" judge the labels that the model itself predicts, so a
+    tuned threshold counts. The margin in the five margin losses is the true class's probability or, for a
+    model without probabilities, its score.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> result = permutation_importance(lambda X: 3 * X[:, 0], X, 3 * X[:, 0], random_state=0)
+    >>> result.to_frame().round()
+      name  importance   sd
+    0   x0        18.0  1.0
+    1   x1         0.0  0.0
+    """
+    n_repeats, source = check_count(n_repeats, "n_repeats"), random_source(random_state)
+    named, rule = named_losses(loss), check_rule(prediction_for_missing)
+    learner = None if conditional is None else check_learner(conditional, source.seed(0))
+    fitted, in_sample = as_model(model), X is None
+    if in_sample:
+        X, y, sample_weight = _stored_rows(fitted, y, sample_weight)
+    rows = gather_rows(fitted, X, y, sample_weight, groups)
+    chosen = choose_features(features, feature_groups, rows.labels, fitted.fixed)
+    known = _training_responses(fitted, X_train, y_train)
+    fitted = _settle_role(fitted, rows, known, classes, demands_classes(named))
+    response = describe_response(fitted, rows.y, rows.weights, known, prior, cost)
+    losses = _bind_losses(named, fitted, response)
+
+    wanted = list(dict.fromkeys(each.output for each in losses.values() if each.output))
+    n_predictions = rows.table.n_rows * n_repeats * len(chosen)
+    evaluator, notes = _evaluator(fitted, rows.table, wanted, rule, response, n_predictions)
+    design = Design.of(draw_donors(rows.table.n_rows, n_repeats, source), response.truth, rows.clusters)
+    if X_train is None and fitted.training and not in_sample:
+        X_train = fitted.training.X
+    sampler = _sampler(rows, X_train, learner, categorical_features, source)
+    job = Job(evaluator, rows.table, sampler, list(losses.values()), response.truth, design)
+    intact, rises = measure(job, list(chosen.values()), n_jobs=n_jobs, progress=progress)
+
+    if rows.n_dropped:
+        notes.append(f"{rows.n_dropped:,} row(s) without a response or a weight were dropped.")
+    return PermutationImportance(
+        features=tuple(chosen),
+        losses={
+            name: _summary(each, intact[index], [own[index] for own in rises], response)
+            for index, (name, each) in enumerate(losses.items())
+        },
+        classes=None if fitted.classes is None else fitted.classes.copy(),
+        prior=response.prior,
+        prior_source=None if response.prior is None else response.origin,
+        conditional=learner.name if learner else None,
+        n_rows=rows.table.n_rows,
+        n_units=design.n_units,
+        in_sample=in_sample,
+        evaluator=evaluator.name,
+        notes=tuple(notes),
+    )
+
+
+def _stored_rows(model: Model, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    if model.training is None:
+        raise ValueError(f"A {type(model.source).__name__} does not keep its training rows. Pass X and y.")
+    if y is not None or sample_weight is not None:
+        raise ValueError("y and sample_weight need X. Without X, the model's own training rows are used.")
+    return model.training.X, model.training.y, model.training.weights
+
+
+def _training_responses(model: Model, X_train: Any, y_train: Any) -> np.ndarray | None:
+    if y_train is None and model.training is None:
+        return None
+    values = model.training.y if y_train is None and model.training else y_train
+    matrix = response_matrix(named_columns(X_train, values, "y_train")[0], "y_train")
+    matrix = matrix[~pd.isna(matrix).any(axis=1)]
+    if not len(matrix):
+        raise ValueError("y_train holds only missing values. Leave it out.")
+    return matrix
+
+
+def _settle_role(
+    model: Model, rows: Rows, y_train: np.ndarray | None, classes: Any, classifies: bool | None
+) -> Model:
+    """Decide whether a function classifies: by the losses, else by what it returns."""
+    if model.is_regressor or model.classes is not None:
+        if classes is not None:
+            raise ValueError(
+                "classes is for plain functions; this model knows what it predicts. Leave it out."
+            )
+        return model
+    if classifies is False and classes is None:
+        return model
+    if classes is not None:
+        classes = label_vector(classes, "classes")
+        check_unique(classes.tolist(), "classes")
+    table = rows.table
+    data = table.stack(ALL, 1, [])
+    is_complete = ~has_gap(table, data, np.arange(table.n_columns))
+    if is_complete.any() and not is_complete.all():
+        data = table.take(data, np.flatnonzero(is_complete))
+    y = rows.y if y_train is None else np.vstack([rows.y, y_train])
+    return with_role(model, model.methods["value"](data), y, classes, bool(classifies))
+
+
+def _bind_losses(named: Mapping[str, Any], model: Model, response: Response) -> dict[str, Loss]:
+    default = "mse" if model.classes is None else "classifcost"
+    named = named or {default: default}
+    uses_cost = any(
+        getattr(each, "form", each) in ("classifcost", "mincost", "classification") for each in named.values()
+    )
+    if response.truth.cost is not None and not uses_cost:
+        raise ValueError(f"None of the losses {list(named)} uses cost. Ask for 'classifcost' or 'mincost'.")
+    return {name: build_loss(name, each, model, response.truth) for name, each in named.items()}
+
+
+def _evaluator(
+    model: Model,
+    table: Table,
+    wanted: Collection[Output],
+    rule: str | float,
+    response: Response,
+    n_predictions: int,
+) -> tuple[Evaluator, list[str]]:
+    refused = refused_columns(model, table, wanted)
+    if len(refused):
+        fill, note = gap_fill(rule, response, wanted)
+        return plain_evaluator(GapRule(model, table, refused, fill, rule == "omitted"), table), [note]
+    if rule != "median" and table.gaps(table.data).sum():
+        warnings.warn(
+            "prediction_for_missing is not used: the model predicts rows with gaps itself.", stacklevel=3
+        )
+    evaluator = fast_evaluator(model, table, wanted, n_predictions)
+    return evaluator or plain_evaluator(functools.partial(strict_predict, model, wanted), table), []
+
+
+def _sampler(
+    rows: Rows, X_train: Any, learner: Learner | None, categorical: Any, source: RandomSource
+) -> Callable[[np.ndarray], Sampler]:
+    if learner is None:
+        if categorical is not None:
+            raise ValueError("categorical_features applies only with conditional. Leave it out.")
+        return functools.partial(Sampler.marginal, rows.table)
+    tables = [rows.table]
+    if X_train is not None:
+        tables.append(
+            as_table(
+                model_columns(X_train, rows.labels if rows.has_labels else None, [], "X_train"), "X_train"
+            )
+        )
+        if tables[1].n_columns != rows.table.n_columns:
+            raise ValueError(f"X_train has {tables[1].n_columns} columns, but X has {rows.table.n_columns}.")
+    declared = None if categorical is None else find_columns(categorical, rows.labels, "categorical_features")
+    return Conditioner(tables, rows.labels, learner, declared, rows.clusters, source.branch(1))
+
+
+def _summary(loss: Loss, intact: float, rises: list[Rise], response: Response) -> LossRise:
+    by_class, is_by_row = np.array([each.by_class for each in rises]), isinstance(loss, RowLoss)
+    return LossRise(
+        is_score=loss.sign < 0,
+        baseline=float(loss.sign * intact),
+        importances=by_class.sum(axis=-1),
+        per_class=by_class if is_by_row and response.prior is not None else None,
+        se=np.array([each.se for each in rises]) if is_by_row else None,
+    )

@@ -1,0 +1,37 @@
+"""Data, and the definition of permutation importance written out as a plain loop."""
+
+import numpy as np
+
+from pyimp._random import random_source
+
+
+def regression(n=200, p=4, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, p))
+    return X, 2 * X[:, 0] - X[:, 1] + X[:, 0] * X[:, 2] + 0.3 * rng.normal(size=n)
+
+
+def classification(n=200, p=4, n_classes=2, seed=0):
+    X, y = regression(n, p, seed)
+    return X, np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
+
+
+def shuffles(n_rows, n_repeats=10):
+    """Return the permutations behind ``random_state=0``."""
+    return random_source(0).permutations(n_rows, n_repeats)
+
+
+def by_definition(loss, X, n_repeats=10, groups=None):
+    """Return ``loss(shuffled) - loss(X)`` for each column (or group) and shuffle."""
+    groups = groups or [[column] for column in range(X.shape[1])]
+    rises, intact = np.empty((len(groups), n_repeats)), loss(X.copy())
+    for index, columns in enumerate(groups):
+        for repeat, permutation in enumerate(shuffles(len(X), n_repeats)):
+            changed = X.copy()
+            for column in columns:
+                if isinstance(X, np.ndarray):
+                    changed[:, column] = X[permutation, column]
+                else:
+                    changed.isetitem(column, X.iloc[permutation, column].array)
+            rises[index, repeat] = loss(changed) - intact
+    return rises
