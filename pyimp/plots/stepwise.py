@@ -22,12 +22,11 @@ _MAX_INCHES = 120
 @drawing
 def wilks_bars(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     """Draw the `importance` of each `name`, and if present its `p_value` and its `null_bound`."""
-    _, ax = one_panel(ax, 7, 1.6 + 0.34 * len(table))
     figure = importance_bars(
         table.set_index("name")[["importance"]], xlabel="Share of Wilks importance", ax=ax
     )
     if "p_value" in table:
-        rows = np.arange(len(table))
+        ax, rows = ax or figure.axes[0], np.arange(len(table))
         bound = ax.vlines(table["null_bound"], rows - 0.4, rows + 0.4, color="0.1", linewidth=2)
         ends = table[["importance", "null_bound"]].max(axis=1)
         for row, end, p in zip(rows, ends, table["p_value"], strict=True):

@@ -138,7 +138,7 @@ class StepwiseModel(BaseEstimator, ABC):
 
     @abstractmethod
     def _regrow(self, sample: Sample, source: RandomSource) -> None:
-        """Replace the trees by new ones, grown in the same way on `sample`."""
+        """Replace the trees by new ones, grown in the same way on the shuffled `sample`."""
 
     @abstractmethod
     def _importance(self, oob_weight: bool) -> np.ndarray:
@@ -172,7 +172,11 @@ class StepwiseEnsemble(StepwiseModel):
         self.draws_, self.weights_ = draws, tree_weights(self.oob_scores_)
 
     def _regrow(self, sample: Sample, source: RandomSource) -> None:
+        # A refit takes over the model's weights, rank for rank. Importance that rests on few trees is
+        # erratic, and beside refits that average many, noise would pass for real.
+        weights = np.sort(self.weights_)
         self._grow(sample, draw(source, sample, *self.draws_.columns.shape), 1, False)
+        self.weights_[np.nan_to_num(self.oob_scores_, nan=-np.inf).argsort(kind="stable")] = weights
 
     def _own_predictions(self, *, out_of_bag: bool) -> np.ndarray:
         check_is_fitted(self)

@@ -4,6 +4,8 @@ A node owns one stretch of `order`, in which each of the tree's columns lists th
 order. Cuts keep that true, so nothing is ever sorted here. The gain of a cut is ``1 - Lambda``.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pyimp._kernel import subroutine
@@ -14,6 +16,7 @@ TIE = 1e-12
 PERFECT = 1 - 1e-12
 DEPENDENT = 1e-10  # A response is redundant if the others leave less than this share of its scatter.
 _NO_GAIN = 1e-15
+_ZERO: Any = np.int64(0)  # For the literal, numba would compile a subroutine a second time.
 
 NODE = np.dtype(
     [
@@ -319,7 +322,7 @@ def cut(
         rank = _whiten(Y, counts, order[0][start:stop], size, size > small and not last_round, means[node], Z)
         visits -= (stop - start) * (rank + 1) * (len(columns) + len(Y))
 
-        gain, winner, last = 0.0, 0, 0
+        gain, winner, last = 0.0, 0, _ZERO
         for j in range(len(columns) if rank == len(Y) or (rank and singular_ok) else 0):
             x, rows = values[columns[j]], order[j][start:stop]
             if between_ties:
@@ -331,6 +334,7 @@ def cut(
                 offers[j], position = _full_search(gains, x, rows, between_ties, singular_ok)
             if node == root:
                 at_root[j] = offers[j]
+            # A tie goes to the predictor that cut the root better, which no order of columns can change.
             stronger = fair_credit and at_root[j] > at_root[winner] + TIE
             if offers[j] > (gain - TIE if stronger else gain + TIE):
                 gain, winner, last = offers[j], j, position
@@ -345,20 +349,17 @@ def cut(
             continue
 
         this["feature"], this["wilks"] = columns[winner], 1 - gain if gain <= PERFECT else 0.0
-        middle, larger = (
-            start + last + 1,
-            _divide(nodes, node, n_nodes, x, rows, last, midpoint, counts, place),
-        )
+        larger = _divide(nodes, node, n_nodes, x, rows, last, midpoint, counts, place)
+        middle = start + last + 1
         work[n_work], work[n_work + 1] = n_nodes, n_nodes + 1
         n_nodes, n_work = n_nodes + 2, n_work + 2
 
         if not (fair_credit and _is_repeat(nodes, node, root, rows, buckets)):
             sharers = 0
             for j in range(len(columns)):
+                x, rows = values[columns[j]], order[j][start:stop]
                 tied = fair_credit and offers[j] > gain - TIE
-                if j == winner or (
-                    tied and _makes_cut(values[columns[j]], order[j][start:stop], place, middle)
-                ):
+                if j == winner or (tied and _makes_cut(x, rows, place, middle)):
                     spare[1, sharers] = columns[j]
                     sharers += 1
             for j in range(sharers):

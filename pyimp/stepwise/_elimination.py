@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_NEAR_BEST = 0.01  # R2 varies by about this much from seed to seed.
+_NEAR_BEST = 0.01  # A smaller lead is well within what another seed would change.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimp.stepwise._cutting import NODE, arrange, cut
-from pyimp.stepwise._merging import merge, reach
+from pyimp.stepwise._merging import merge, plan, reach
 from pyimp.stepwise._rules import Rules, critical_gains
 from pyimp.stepwise._trees import ClusterTrees
 from pyimp.trees.table import NodeTable
@@ -65,7 +65,9 @@ class Grower:
 
     def __init__(self, sample: Sample, rules: Rules, n_columns: int) -> None:
         p, n = sample.Y.shape
-        self._sample, self._rules = sample, rules
+        # Other processes receive arrays read-only, which kernels take for another type.
+        self._sample = Sample(*(np.require(array, requirements=["W", "E"]) for array in sample))
+        self._rules = rules
         self._critical = critical_gains(n, p, rules.alpha)
         # Under R's rules, groups with a singular scatter merge however far apart they are.
         self._reach = reach(self._critical, rules.small) if rules.singular_ok else np.inf
@@ -93,7 +95,7 @@ class Grower:
 
     def grow(self, columns: np.ndarray, drawn: np.ndarray) -> None:
         """Add the tree of these columns and these rows, of which there are as many as in the sample."""
-        sample, root = self._sample, self._n_nodes
+        sample, root, columns = self._sample, self._n_nodes, np.array(columns)
         if self._rules.between_ties:
             sample, drawn = sample.take(drawn), np.arange(len(drawn))
             self._place[:] = drawn
@@ -161,11 +163,9 @@ class Grower:
         candidates = closed[self._nodes["size"][closed] > self._rules.small]
         if len(candidates) < 2:
             return 0
-        candidates = candidates[self._means[candidates, 0].argsort()]
-        groups = np.zeros((len(candidates), len(sample.Y), len(sample.Y) + 2))
-        index = np.full((2 << (len(candidates) - 1).bit_length(), 5), -np.inf)
+        order, groups, index = plan(self._means[candidates])
         data = (sample.Y, counts, self._critical, self._rules.singular_ok, self._reach)
-        lists = (closed, candidates, groups, index)
+        lists = (closed, candidates[order], groups, index)
         self._n_nodes, n_work = merge(
             data, self._merge_space, self._nodes, self._means, *lists, self._roots[-1], self._n_nodes
         )

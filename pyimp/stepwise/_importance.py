@@ -75,7 +75,16 @@ def _ranked(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 @functools.singledispatch
-def wilks_importance(model: Any, /, **options: Any) -> Any:
+def wilks_importance(
+    model: Any,
+    /,
+    *,
+    oob_weight: bool = True,
+    n_permutations: int = 0,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Any:
     """Return the Wilks' Lambda importance of every predictor of a fitted model.
 
     A cut scores ``rows in the node / rows in the root * (1 - Lambda)``. Predictors that make the same
@@ -90,9 +99,8 @@ def wilks_importance(model: Any, /, **options: Any) -> Any:
         that were given the predictor.
     n_permutations : int, default=0
         Refit this many times on shuffled responses, for p-values: noise gets a share of the importance too.
-        Each tests whether a predictor's share exceeds what it gets when no predictor matters, and is exact
-        in that case if the rows are exchangeable. Strong predictors leave weak ones little share, and so
-        little power.
+        Each tests whether a predictor's share exceeds what it gets when no predictor matters, assuming
+        exchangeable rows. Strong predictors leave weak ones little share, and so little power.
     random_state : int, numpy.random.Generator or None
         Seeds the shuffles and the refits.
     n_jobs : int, optional

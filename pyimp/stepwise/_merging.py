@@ -5,9 +5,11 @@ simpler rule. The last node merges with its latest partner in the list. If it ha
 front, and the first node that has a partner merges with its latest one.
 
 Two things make the rule cheap. A node found to have no partner is *lonely* until a new node suits it. And
-partners have close means, so each node gets an interval that its partners' intervals must meet. The
-candidates, sorted by mean, are the leaves of a binary `index` whose cells hold maxima over their leaves.
+partners have close means, so each node gets a box that its partners' boxes must meet. The candidates,
+sorted by their means, are the leaves of a binary `index` whose cells hold maxima over their leaves.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +18,14 @@ from pyimp.stepwise._cutting import DEPENDENT, PERFECT
 from pyimp.trees._compiling import lean_kernel
 from pyimp.trees.table import LEAF
 
-# The columns of the index: the interval's ends (the lower one negated), the position in the list, that
-# position negated unless the node is lonely, and 1 if it is.
-_LOW, _HIGH, _POSITION, _UNTRIED, _LONELY = range(5)
-_GONE = -1
+# The columns of the index: the position in the list, that position negated unless the node is lonely, 1 if
+# it is, and from `_BOX` on the box's two ends for each axis, the lower one negated.
+_POSITION, _UNTRIED, _LONELY, _BOX = range(4)
+_MAX_AXES = 3
+# For Python's own literals, numba would compile a subroutine once for each value.
+_GONE: Any = np.int64(-1)
+_NO: Any = np.False_
+_YES: Any = np.True_
 
 
 def reach(critical: np.ndarray, small: int) -> float:
@@ -32,6 +38,17 @@ def reach(critical: np.ndarray, small: int) -> float:
     if gains.max(initial=0) >= 1:
         return np.inf
     return 1.001 * float((gains / (1 - gains) * sizes).max(initial=0)) / (small + 1)
+
+
+def plan(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return an order of the candidates that keeps close `means` together, and blank `groups` and `index`."""
+    count, p = means.shape
+    axes, levels = min(p, _MAX_AXES), (count - 1).bit_length()
+    order = means[:, 0].argsort()
+    for axis in range(1, axes):
+        strips = np.arange(count) >> (levels * (axes - axis) // axes)
+        order = order[np.lexsort((means[order, axis], strips))]
+    return order, np.zeros((count, p, p + 2)), np.full((2 << levels, _BOX + 2 * axes), -np.inf)
 
 
 @subroutine
@@ -68,12 +85,14 @@ def _differ(
 def _enter(
     index: np.ndarray, slot: int, position: int, lonely: bool, groups: np.ndarray, spread: float
 ) -> None:
-    """Record a candidate's interval, its position in the list (or that it is gone) and if it is lonely."""
+    """Record a candidate's box, its position in the list (or that it is gone) and if it is lonely."""
     cell, p = len(index) // 2 + slot, groups.shape[1]
-    radius = np.sqrt(spread * groups[slot, 0, 0] / groups[slot, 0, p + 1]) if spread < np.inf else np.inf
-    if position == _GONE:
-        radius = -np.inf
-    index[cell, _LOW], index[cell, _HIGH] = radius - groups[slot, 0, p], radius + groups[slot, 0, p]
+    for i in range((index.shape[1] - _BOX) // 2):
+        radius = np.sqrt(spread * groups[slot, i, i] / groups[slot, 0, p + 1]) if spread < np.inf else np.inf
+        if position == _GONE:
+            radius = -np.inf
+        index[cell, _BOX + 2 * i] = radius - groups[slot, i, p]
+        index[cell, _BOX + 2 * i + 1] = radius + groups[slot, i, p]
     index[cell, _POSITION], index[cell, _LONELY] = position, lonely
     index[cell, _UNTRIED] = -np.inf if lonely or position == _GONE else -position
     while cell > 1:
@@ -97,13 +116,15 @@ def _search(
 ) -> int:
     """Return the position of the latest partner of `a`; or, to `wake`, end the loneliness of its partners."""
     leaves = len(index) // 2
-    low, high = -index[leaves + a, _LOW], index[leaves + a, _HIGH]
     latest, depth, stack[0] = _GONE, 1, 1
     while depth:
         depth -= 1
         cell = stack[depth]
         promising = index[cell, _LONELY] > 0 if wake else index[cell, _POSITION] > latest
-        if not promising or index[cell, _HIGH] < low or -index[cell, _LOW] > high:
+        for low in range(_BOX, index.shape[1], 2):
+            promising &= index[cell, low + 1] >= -index[leaves + a, low]
+            promising &= index[leaves + a, low + 1] >= -index[cell, low]
+        if not promising:
             continue
         if cell < leaves:
             later = 2 * cell + (index[2 * cell + 1, _POSITION] > index[2 * cell, _POSITION])
@@ -112,7 +133,7 @@ def _search(
         elif cell - leaves != a and not _differ(a, cell - leaves, groups, critical, singular_ok, factor):
             latest = int(index[cell, _POSITION])
             if wake:
-                _enter(index, cell - leaves, latest, not wake, groups, spread)
+                _enter(index, cell - leaves, latest, _NO, groups, spread)
     return latest
 
 
@@ -129,6 +150,18 @@ def _pool(a: int, b: int, groups: np.ndarray) -> None:
             groups[b, i, j] += groups[a, i, j] + between
         groups[b, i, p] += share * gap
     groups[b, 0, p + 1] = size
+
+
+@subroutine
+def _link(nodes: np.ndarray, a: int, b: int, merged: int) -> int:
+    """Create the node `merged`, with a's rows and then b's. Return its slot, which was b's."""
+    first, second, new = nodes[a], nodes[b], nodes[merged]
+    first["left"], first["right"], first["shift"] = merged, merged, 0
+    second["left"], second["right"], second["shift"] = merged, merged, first["count"]
+    new["feature"], new["left"], new["threshold"], new["wilks"] = LEAF, LEAF, 0.0, np.nan
+    new["size"], new["count"] = first["size"] + second["size"], first["count"] + second["count"]
+    new["slot"] = second["slot"]
+    return new["slot"]
 
 
 @subroutine
@@ -190,8 +223,7 @@ def merge(
 ) -> tuple[int, int]:
     """Merge the `closed` nodes into the next work list. Return the lengths of the node table and that list.
 
-    `candidates` are those that are not small, by ascending mean of the first response. `groups` comes
-    filled with zeros, and `index` with minus infinity.
+    `candidates` are those that are not small, in the order of `plan`.
     """
     Y, counts, critical, singular_ok, spread = sample
     home, place, work, queue, factor, stack = space
@@ -201,11 +233,9 @@ def merge(
     for slot in range(len(candidates)):
         nodes[candidates[slot]]["slot"] = slot
     _summarise(Y, counts, home, nodes, means, groups)
-    # Unlike the literals False, True and -1, these do not make numba compile a subroutine once for each.
-    no, yes, gone = head < 0, head > 0, max(_GONE, -head)
     for position in range(head, tail):
         if nodes[queue[position]]["slot"] >= 0:
-            _enter(index, nodes[queue[position]]["slot"], position, no, groups, spread)
+            _enter(index, nodes[queue[position]]["slot"], position, _NO, groups, spread)
 
     at_end = True
     while at_end or index[1, _UNTRIED] > -np.inf:
@@ -213,29 +243,24 @@ def merge(
             tail -= 1
         position = tail - 1 if at_end else int(-index[1, _UNTRIED])
         node, a = queue[position], nodes[queue[position]]["slot"]
-        found = (
-            _search(a, no, index, groups, critical, singular_ok, spread, factor, stack) if a >= 0 else _GONE
-        )
+        found = _GONE
+        if a >= 0:
+            found = _search(a, _NO, index, groups, critical, singular_ok, spread, factor, stack)
         if found == _GONE:
             if at_end:
                 head -= 1
                 queue[position], queue[head], position, at_end = _GONE, node, head, False
             if a >= 0:
-                _enter(index, a, position, yes, groups, spread)
+                _enter(index, a, position, _YES, groups, spread)
             continue
-        first, second, new = nodes[node], nodes[queue[found]], nodes[n_nodes]
-        b = second["slot"]
-        first["left"], first["right"], first["shift"] = n_nodes, n_nodes, 0
-        second["left"], second["right"], second["shift"] = n_nodes, n_nodes, first["count"]
-        new["feature"], new["left"], new["threshold"], new["wilks"], new["slot"] = LEAF, LEAF, 0.0, np.nan, b
-        new["size"], new["count"] = first["size"] + second["size"], first["count"] + second["count"]
+        b = _link(nodes, node, queue[found], n_nodes)
         _pool(a, b, groups)
         for response in range(len(Y)):
             means[n_nodes, response] = groups[b, response, len(Y)]
         queue[position], queue[found], n_nodes, at_end = _GONE, n_nodes, n_nodes + 1, True
-        _enter(index, a, gone, no, groups, spread)
-        _enter(index, b, found, no, groups, spread)
-        _search(b, yes, index, groups, critical, singular_ok, spread, factor, stack)
+        _enter(index, a, _GONE, _NO, groups, spread)
+        _enter(index, b, found, _NO, groups, spread)
+        _search(b, _YES, index, groups, critical, singular_ok, spread, factor, stack)
 
     _rehome(nodes[:n_nodes], root, first_new, home, place)
     n_work = 0

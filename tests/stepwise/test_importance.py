@@ -81,6 +81,20 @@ def test_p_values_keep_their_size_when_nothing_matters(model, oob_weight):
     assert np.mean(rejected) > 0.04
 
 
+def test_noise_does_not_pass_for_real_when_few_trees_have_weight():
+    rejected, weighted = [], []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(300, 10))
+        y = 0.75 * X[:, 0] + 0.4 * X[:, 1] + rng.normal(size=300)
+        model = SCE(n_estimators=25, random_state=seed).fit(X, y)
+        weighted.append(np.count_nonzero(model.weights_))
+        rejected.append(wilks_importance(model, n_permutations=19, random_state=seed).p_values[2:] <= 0.05)
+
+    assert np.mean(np.array(weighted) <= 5) > 0.3
+    assert np.mean(rejected) <= 0.05
+
+
 def test_p_values_tell_real_predictors_from_noise():
     p_values = [
         wilks_importance(
