@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from benchmarks.harness import Row, shared_file, timed, timed_in_r
 from pyimp.stepwise import SCA, SCE, SCEClassifier, wilks_importance
@@ -55,26 +56,25 @@ def bench_r_streamflow():
 def bench_forest(sizes=((300, 100), (30_000, 20))):
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
+    regression = RandomForestRegressor(max_features=0.5, min_samples_split=7)
     jobs = [
-        (SCE, RandomForestRegressor, {"max_features": 0.5, "min_samples_split": 7}, lambda y: y, "R2"),
-        (SCEClassifier, RandomForestClassifier, {}, lambda y: np.digitize(y, [12, 17]), "accuracy"),
+        (SCE(), regression, lambda y: y, "R2"),
+        # A tree keeps one subset of columns, so it needs more of them to match a forest where five matter.
+        (SCE(max_features=0.8), regression, lambda y: y, "R2"),
+        (SCEClassifier(), RandomForestClassifier(), lambda y: np.digitize(y, [12, 17]), "accuracy"),
     ]
     X_test, y_test = friedman(2000, seed=1)
     for n, trees in sizes:
         X, y = friedman(n)
-        for ours, peer, options, target, measure in jobs:
-            seconds, model = fit(ours(n_estimators=trees, random_state=0), X, target(y))
-            peer_seconds, forest = fit(peer(trees, **options, random_state=0), X, target(y), warm_up=False)
-            scores = [each.score(X_test, target(y_test)) for each in (model, forest)]
-            note = f"test {measure} {scores[0]:.3f} against {scores[1]:.3f}; forest: {options or 'default'}"
-            yield Row(
-                f"{ours.__name__}, {trees} trees, {n:,} x 22",
-                seconds,
-                "scikit-learn forest",
-                peer_seconds,
-                2,
-                note,
+        for ours, peer, target, measure in jobs:
+            model, forest = (
+                clone(each).set_params(n_estimators=trees, random_state=0) for each in (ours, peer)
             )
+            seconds, _ = fit(model, X, target(y))
+            peer_seconds, _ = fit(forest, X, target(y), warm_up=False)
+            scores = [each.score(X_test, target(y_test)) for each in (model, forest)]
+            note = f"test {measure} {scores[0]:.3f} against {scores[1]:.3f}"
+            yield Row(f"{ours}, {trees} trees, {n:,} x 22", seconds, str(peer), peer_seconds, 2, note)
 
 
 def growth(name, model, data, sizes):
