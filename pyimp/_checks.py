@@ -47,10 +47,10 @@ def check_flag(value: Any, name: str) -> bool:
 
 def check_choice(value: Any, name: str, choices: Collection[Choice]) -> Choice:
     """Return the one of `choices` that equals `value`."""
-    for choice in choices:
-        if np.ndim(value) == 0 and value == choice:
-            return choice
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    try:
+        return {choice: choice for choice in choices}[value]
+    except (KeyError, TypeError):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.") from None
 
 
 def as_list(value: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Users' tables and labels, checked and turned into the plain arrays that the algorithms take."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from pyimp._checks import check_choice, check_number
 
 
 def column_labels(table: Any) -> list[Any] | None:
@@ -32,14 +34,21 @@ def _numeric_column(column: Any, name: str, label: Any) -> np.ndarray:
         ) from None
 
 
+def _holds_text(table: Any) -> bool:
+    cells = np.asarray(table, dtype=object) if isinstance(table, list) else table
+    if not isinstance(cells, np.ndarray) or cells.ndim != 2 or cells.dtype.kind not in "OUS":
+        return False
+    return any(isinstance(cell, str | bytes) or cell is pd.NA for cell in cells.flat)
+
+
 def check_matrix(table: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
     """Return a table of numbers as a writable C-ordered float64 matrix, the one type that kernels take.
 
     The result may be the caller's own array, so it must not be changed.
     """
     labels = column_labels(table)
-    if labels is None and getattr(table, "ndim", 0) == 2 and table.dtype.kind in "US":
-        table, labels = pd.DataFrame(table), list(range(table.shape[1]))
+    if labels is None and _holds_text(table):
+        table, labels = pd.DataFrame(table), list(range(len(table[0])))
     if labels:
         check_unique(labels, f"The column names of {name}")
         table = np.column_stack([_numeric_column(table[label], name, label) for label in labels])
@@ -164,3 +173,26 @@ def as_pandas(frame: Any) -> pd.DataFrame:
     if isinstance(frame, pd.DataFrame):
         return frame
     return pd.DataFrame({label: frame[label].to_numpy() for label in frame.columns})
+
+
+def weights_by_class(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
+    """Return the weight of each class; one that the mapping leaves out weighs 1."""
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
+    return np.array(
+        [
+            check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0, ends="()")
+            for label in labels
+        ]
+    )
+
+
+def class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return the weight of each class under a classifier's `class_weight`: a mapping, "balanced" or None."""
+    if isinstance(class_weight, Mapping):
+        return weights_by_class(class_weight, classes)
+    if check_choice(class_weight, "class_weight, unless it is a mapping,", ["balanced", None]):
+        return len(codes) / len(classes) / np.bincount(codes)
+    return np.ones(len(classes))

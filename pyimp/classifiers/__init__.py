@@ -1,6 +1,6 @@
 """The six methods of the cpfa workflow, each a scikit-learn estimator."""
 
-from pyimp.classifiers._base import GridClassifier, Tuning, cross_validate, weights_by_class
+from pyimp.classifiers._base import GridClassifier, Tuning, cross_validate
 from pyimp.classifiers._boosting import GBM
 from pyimp.classifiers._discriminant import RDA
 from pyimp.classifiers._forest import RF
@@ -18,5 +18,4 @@ __all__ = [
     "GridClassifier",
     "Tuning",
     "cross_validate",
-    "weights_by_class",
 ]

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from pyimp._checks import as_list, check_choice, check_number
-from pyimp._tables import fit_features, fit_labels, new_features
+from pyimp._checks import as_list, check_choice
+from pyimp._tables import class_weights, fit_features, fit_labels, new_features
 
 Grid = Mapping[str, Sequence[Any]]
 
@@ -189,11 +189,7 @@ class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
         return Tuning(points, cross_validate(predict, train.y, folds, len(points)))
 
     def _class_weights(self, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        if isinstance(self.class_weight, Mapping):
-            return weights_by_class(self.class_weight, classes)
-        if check_choice(self.class_weight, "class_weight, unless it is a mapping,", ["balanced", None]):
-            return len(codes) / len(classes) / np.bincount(codes)
-        return np.ones(len(classes))
+        return class_weights(self.class_weight, classes, codes)
 
     @abstractmethod
     def _fit(self, train: Training, settings: dict[str, Any]) -> None:
@@ -206,17 +202,3 @@ class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         """Return the class codes predicted for `X`, of shape (n_points, n_rows), in `grid_points` order."""
         raise NotImplementedError("A classifier defines either _predict_grid or _tune.")
-
-
-def weights_by_class(class_weight: Mapping[Any, Any], classes: np.ndarray) -> np.ndarray:
-    """Return the weight of each class; one that the mapping leaves out weighs 1."""
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    if unknown and any(label not in class_weight for label in labels):
-        raise ValueError(f"class_weight names {unknown}, but the classes are {labels}.")
-    return np.array(
-        [
-            check_number(class_weight.get(label, 1), f"class_weight[{label!r}]", 0, ends="()")
-            for label in labels
-        ]
-    )

@@ -59,6 +59,7 @@ def diagnostic_lines(table: pd.DataFrame, degenerate: float) -> Figure:
             ax.axhline(limit, color="0.4", linestyle="--", linewidth=1)
         if columns.shape[1] > 1:
             legend_beside(ax, lines, columns.columns.str.removeprefix("congruence "))
+    axes[0, 0].set_ylim(0, 1)  # Differences of a point or two are noise, and should look it.
     return figure
 
 

@@ -9,9 +9,8 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import check_choice, check_number
 from pyimp._random import random_source
-from pyimp._tables import fit_features, fit_labels, new_features
+from pyimp._tables import class_weights, fit_features, fit_labels, new_features
 from pyimp.stepwise._base import StepwiseEnsemble
 from pyimp.stepwise._grower import Sample
 from pyimp.stepwise._rules import check_rules
@@ -85,7 +84,7 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
         """Fit to predictors of shape (n_samples, n_features) and labels of any type."""
         matrix = fit_features(self, X)
         codes = fit_labels(self, X, y)
-        weights = self._class_weights(codes)
+        weights = class_weights(self.class_weight, self.classes_, codes)
         rules = check_rules(self.min_samples, self.alpha, None, False, 1)
         self._start_fit(matrix, codes, dataclasses.replace(rules, midpoint=True))
         self.response_names_ = [str(label) for label in self.classes_]
@@ -97,9 +96,8 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
 
         # One more row, of the overall shares, keeps small pure leaves from being deaf to the class weights.
         value, order = self.trees_.nodes.value, self.class_order_
-        weighted = (value * self.trees_.size[:, None] + np.bincount(codes)[order] / len(codes)) * weights[
-            order
-        ]
+        counts = value * self.trees_.size[:, None] + np.bincount(codes)[order] / len(codes)
+        weighted = counts * weights[order]
         value[:, order] = weighted / weighted.sum(axis=1, keepdims=True)
         return self
 
@@ -123,15 +121,6 @@ class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
     def oob_decision_function_(self) -> np.ndarray:
         """Each training row's probabilities from the trees that never drew it; NaN if none has weight."""
         return self._own_predictions(out_of_bag=True)
-
-    def _class_weights(self, codes: np.ndarray) -> np.ndarray:
-        given, labels = self.class_weight, self.classes_.tolist()
-        if not isinstance(given, Mapping):
-            balanced = check_choice(given, "class_weight, unless it is a mapping,", ["balanced", None])
-            return 1 / np.bincount(codes) if balanced else np.ones(len(labels))
-        if set(given) - set(labels) and set(labels) - set(given):
-            raise ValueError(f"class_weight names {list(given)}, but the classes are {labels}.")
-        return np.array([check_number(given.get(c, 1), f"class_weight[{c!r}]", 0, ends="()") for c in labels])
 
     def _sample(self) -> Sample:
         # In order of appearance, so that not even the rounding depends on what the classes are called.

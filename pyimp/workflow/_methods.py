@@ -11,8 +11,8 @@ from sklearn.model_selection import ParameterGrid
 
 from pyimp import classifiers
 from pyimp._checks import as_list, check_choice
-from pyimp._tables import check_unique
-from pyimp.classifiers._base import GridClassifier, Tuning, cross_validate, weights_by_class
+from pyimp._tables import check_unique, weights_by_class
+from pyimp.classifiers import GridClassifier, Tuning, cross_validate
 from pyimp.stepwise import SCEClassifier
 
 DEFAULT_METHODS = ("PLR", "SVM", "RF", "NN", "RDA", "GBM")

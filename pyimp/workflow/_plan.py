@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyimp._checks import as_list, check_choice, check_count, check_flag, check_number
-from pyimp._tables import check_unique
-from pyimp.classifiers._base import weights_by_class
+from pyimp._tables import check_unique, weights_by_class
 from pyimp.multiway import PCA, Parafac, Parafac2
 from pyimp.workflow._measures import check_prior
 from pyimp.workflow._methods import Method, check_methods
