@@ -8,6 +8,7 @@ from .multiway import Constraint as Constraint
 from .multiway import FitWarning as FitWarning
 from .multiway import Parafac as Parafac
 from .multiway import Parafac2 as Parafac2
+from .permutation import CustomLoss as CustomLoss
 from .permutation import permutation_importance as permutation_importance
 from .stepwise import SCA as SCA
 from .stepwise import SCE as SCE
@@ -15,6 +16,8 @@ from .stepwise import SCEClassifier as SCEClassifier
 from .stepwise import goodness_of_fit as goodness_of_fit
 from .stepwise import rfe_sce as rfe_sce
 from .stepwise import wilks_importance as wilks_importance
+from .storage import load as load
+from .storage import save as save
 from .workflow import Center as Center
 from .workflow import CPFAClassifier as CPFAClassifier
 from .workflow import LogRatio as LogRatio
