@@ -1,0 +1,23 @@
+"""Sphinx settings. Build with ``sphinx-build -W docs docs/_build``, which also runs the vignettes."""
+
+project = "pyimp"
+author = "The pyimp maintainers"
+copyright = "2027, the pyimp maintainers"
+
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build", "conf.py", "vignettes/quickstart.py", "**/__pycache__"]
+html_theme = "furo"
+html_title = "pyimp"
+default_role = "literal"
+
+autodoc_default_options = {"members": True, "member-order": "bysource"}
+autodoc_typehints = "none"
+napoleon_use_ivar = True
+
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
+nb_execution_mode = "force"
+nb_execution_timeout = 300
+nb_execution_raise_on_error = True
+nb_output_stderr = "remove"
