@@ -85,7 +85,7 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         problems = []
         if not self.converged_:
             problems.append(
-                f"did not converge in {self.n_iter_} sweeps. Allow more with max_iter, or fit fewer components."
+                f"did not converge in {self.n_iter_} sweeps. Raise max_iter, or fit fewer components."
             )
         if self.triple_cosine_ < DEGENERATE:
             problems.append(
@@ -140,6 +140,9 @@ class Alternating(Decomposition):
 
     def _settings(self) -> Settings:
         as_r = check_flag(self.r_compatible, "r_compatible")
+        # A seed can be tried out without using it up, unlike a generator.
+        if np.isscalar(self.random_state):
+            random_source(self.random_state, r_compatible=as_r)
         tol, max_iter = (R_TOL, R_MAX_ITER) if as_r else (TOL, MAX_ITER)
         return Settings(
             rank=check_count(self.n_components, "n_components"),
@@ -147,7 +150,7 @@ class Alternating(Decomposition):
             tol=tol if self.tol is None else check_number(self.tol, "tol", 0, 1),
             max_iter=max_iter if self.max_iter is None else check_count(self.max_iter, "max_iter"),
             accelerate=not as_r,
-            stop_degenerate=self.tol is None,
+            stop_degenerate=self.tol is None and not as_r,
             standardise=not as_r,
         )
 

@@ -53,7 +53,7 @@ class Constraint:
     start : array-like of shape (levels, n_components), optional
         Weights that replace the random start.
     structure : array-like of bool, shape (levels, n_components), optional
-        False holds a weight at 0. A shape then binds each component over its other levels.
+        False holds a weight at 0. A shape binds the whole component, these zeros included.
     peak_range : array-like of shape (2, n_components), optional
         For unimodal codes, the first and last level, counting from 0, where each component may peak.
     df : int, default 7

@@ -153,7 +153,7 @@ def project(X: np.ndarray, patterns: np.ndarray, nonneg: bool, centre: np.ndarra
             grams, cross = _unpair(_times(_pairs(patterns), observed.T), rank), _times(patterns, values.T)
             grams, cross = _damped(gram, grams, cross, centre[None], np.array([pull]))
         allowed = np.ones(cross.shape[1:], dtype=bool)
-        found.append(solve_levels(*map(np.ascontiguousarray, (grams, cross)), allowed, nonneg)[0].T)
+        found.append(solve_levels(np.ascontiguousarray(grams), cross, allowed, nonneg)[0].T)
     return np.concatenate(found)
 
 
@@ -171,7 +171,7 @@ class Complete(Problem):
         return *sweep_complete(self._data, self.total, self.modes, factors, last, self.bases), last.bases
 
     def compressed(self) -> Problem:
-        """Keep each shared mode's leading singular vectors: 2R of them, as R alone can miss the optimum."""
+        """Keep each shared mode's leading singular vectors: 2R + 2, as R alone can miss the optimum."""
         shape, kept = self.X.shape[1:], 2 * self.modes[0].rank + 2
         long = [m for m, size in enumerate(shape) if 2 * kept <= size <= LONGEST_COMPRESSED]
         if self.X.size < COMPRESS_FROM or not long:
@@ -186,16 +186,17 @@ class Complete(Problem):
             bases[m] = basis = np.linalg.eigh(scatter)[1][:, -kept:].copy()
             smaller = np.empty((len(core), *shape[:m], kept, *shape[m + 1 :]))
             for rows, block in blocks(core):
-                fibres = block.reshape(-1, shape[m], after)
-                reduced = basis.T @ fibres if after > 1 else fibres[..., 0] @ basis
+                sheets = block.reshape(-1, shape[m], after)
+                reduced = basis.T @ sheets if after > 1 else sheets[..., 0] @ basis
                 smaller[rows] = reduced.reshape(smaller[rows].shape)
             core = smaller
         return Complete(core, self.modes, self.total, bases)
 
 
 class Incomplete(Problem):
-    """An array with missing cells. Each level is solved on its own observed cells, which needs far fewer
-    sweeps than filling the gaps in turn.
+    """An array with missing cells, whose sum of squares about the mean sample is `variation`.
+
+    Each level is solved on its own observed cells, which needs far fewer sweeps than filling the gaps.
     """
 
     def __init__(self, X: np.ndarray, modes: list[Mode], total: float, variation: float) -> None:

@@ -52,7 +52,7 @@ def solve_levels(gram: np.ndarray, cross: np.ndarray, allowed: np.ndarray, nonne
                 moved = False
                 for r in range(rank if nonneg else 0):
                     wrong = b[r] < 0
-                    if allowed[r, i] and not free[r]:
+                    if allowed[r, i] and not free[r] and gram[s, g, r, r] > 0:
                         slope = cross[s, r, i]
                         for q in range(rank):
                             slope -= gram[s, g, r, q] * b[q]

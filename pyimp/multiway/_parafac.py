@@ -30,7 +30,7 @@ class Parafac(Alternating):
         Random starts, of which the best is kept.
     tol : float, optional
         Stop once a sweep lowers the squared error by less than `tol` times the data's sum of squares.
-        1e-10 by default; 1e-4 with `r_compatible`.
+        1e-10 by default, or until a degenerate fit stalls; 1e-4 with `r_compatible`.
     max_iter : int, optional
         Most sweeps of one start. 5000 by default; 500 with `r_compatible`.
     random_state : int or Generator, optional

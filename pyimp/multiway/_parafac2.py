@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt, leading_signs
+from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
 from pyimp.multiway._constraints import INGREDIENTS, Constraint, read_constraints
 from pyimp.multiway._cp import damping, khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode, polar
 from pyimp.multiway._placing import Placer
-from pyimp.multiway._samples import Samples, check_signal
+from pyimp.multiway._samples import Samples, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings
-from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows, observed_squares
+from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows
 
 
 class Parafac2(Alternating):
@@ -36,7 +36,7 @@ class Parafac2(Alternating):
         Random starts, of which the best is kept.
     tol : float, optional
         Stop once a sweep lowers the squared error by less than `tol` times the data's sum of squares.
-        1e-10 by default; 1e-4 with `r_compatible`.
+        1e-10 by default, or until a degenerate fit stalls; 1e-4 with `r_compatible`.
     max_iter : int, optional
         Most sweeps of one start. 5000 by default; 500 with `r_compatible`.
     random_state : int or Generator, optional
@@ -47,8 +47,9 @@ class Parafac2(Alternating):
     Attributes
     ----------
     weights_ : dict of ndarray of shape (levels, n_components)
-        For "G", "B", ("C") and "samples". The columns of G have length 1; those of B and C have mean
-        square 1 and, where the sign is free, a positive largest entry. The largest component comes first.
+        For "G", "B", ("C") and "samples". G is symmetric, with columns of length 1. Those of B and C
+        have mean square 1 and, where the sign is free, a positive largest entry. The largest component
+        comes first.
     projections_ : list of ndarray of shape (rows, n_components)
         ``P[k]`` of each fitted slice. Its weights on the rows are ``P[k] @ G``.
     shared_modes_, sse_, r2_, edf_, gcv_, core_consistency_, triple_cosine_, converged_, n_iter_
@@ -93,7 +94,8 @@ class Parafac2(Alternating):
 
     def _fit(self, X: Samples) -> None:
         settings = self._settings()
-        (first, modes), (total, cells) = self._modes(X, settings), observed_squares(X)
+        first, modes = self._modes(X, settings)
+        total, cells = map(sum, zip(*map(sum_of_squares, X), strict=True))
         problem = Slices(Stack.of(X, first), modes, total)
         best = self._search(problem, settings, undrawn=0)
         factors, bases, error = problem.split(best.weights[0]), best.bases[0], float(best.errors[0])
@@ -154,10 +156,7 @@ def _g_mode(first: Constraint, rank: int) -> Mode:
         return Mode("G", Constraint(**given), rank, rank)
     if first.fixed is not None or first.structure is not None:
         raise ValueError(f"{first.code!r} on mode 'A' makes G the identity. Drop its fixed and structure.")
-    mode = Mode("G", Constraint(fixed=np.eye(rank)), rank, rank)
-    # The identity looks the same in any order of the components.
-    mode.labelled = False
-    return mode
+    return Mode("G", Constraint(fixed=np.eye(rank)), rank, rank)
 
 
 def _check_rows(X: Samples, first: Constraint, rank: int) -> None:
@@ -173,13 +172,19 @@ def _check_rows(X: Samples, first: Constraint, rank: int) -> None:
 def _arrange(
     first: Constraint, modes: list[Mode], factors: list[np.ndarray], bases: np.ndarray, standardise: bool
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """Arrange the components. A G that is the identity stays so, as the projections take its changes."""
+    """Arrange the components. The projections take up any rotation of G, so G is made symmetric."""
     rank, signed = modes[0].rank, [0, *range(len(modes) - 1, 0, -1)]
-    if not _is_orthogonal(first):
-        return arrange(modes, factors, standardise, signed), bases
-    stand_in = Mode("G", Constraint("nonneg" if first.code == "ortnon" else "uncons"), rank, rank)
-    G, *others = arrange([stand_in, *modes[1:]], factors, standardise, signed)
-    return [np.eye(rank), *others], G @ bases
+    orthogonal = _is_orthogonal(first)
+    if orthogonal:
+        modes = [
+            Mode("G", Constraint("nonneg" if first.code == "ortnon" else "uncons"), rank, rank),
+            *modes[1:],
+        ]
+    G, *others = arrange(modes, factors, standardise, signed)
+    if orthogonal:
+        return [np.eye(rank), *others], G @ bases
+    turn = polar(G) if standardise and not modes[0].labelled else np.eye(rank)
+    return [G @ turn.T, *others], turn @ bases
 
 
 def _row_freedom(X: Samples, first: Constraint, G: Mode, bases: np.ndarray) -> int:

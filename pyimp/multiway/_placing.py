@@ -8,7 +8,7 @@ from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._modes import divide, keep_best_component, polar
 from pyimp.multiway._slices import Stack, lift
 
-NEWTON_STEPS, FILLING_STEPS = 200, 1000
+NEWTON_STEPS, MEAN_STEPS, FILLING_STEPS = 200, 20, 500
 
 
 @dataclass(frozen=True)
@@ -24,27 +24,35 @@ class Placer:
     def place(self, stack: Stack) -> np.ndarray:
         """Return the (samples, R) weights."""
         weights = self._afresh(stack, stack.values)
-        if stack.gaps is None:
-            return weights
-        moving = np.flatnonzero(stack.gaps.any(axis=(1, 2)))
-        stack = stack[moving]
-        filled = stack.values
+        if stack.gaps is not None:
+            incomplete = np.flatnonzero(stack.gaps.any(axis=(1, 2)))
+            weights[incomplete] = self._around_gaps(stack[incomplete])
+        return weights
+
+    def _around_gaps(self, stack: Stack) -> np.ndarray:
+        """Fill and solve in turn. The mean sample fills first, so what the data leave open stays typical."""
+        filled, moving = stack.values, np.arange(len(stack.values))
+        for _ in range(MEAN_STEPS):
+            filled = self._refill(stack, filled, np.tile(self.centre, (len(moving), 1)))
+        weights = self._afresh(stack, filled)
         for _ in range(FILLING_STEPS):
-            assert stack.gaps is not None
-            before = weights[moving]
-            guess = before + self.pull * (self.centre - before)
-            models = self._projections(stack, filled, before) @ (self.G * guess[:, None]) @ self.patterns
-            change = np.abs((models - filled) * stack.gaps).max(axis=(1, 2))
-            filled = np.where(stack.gaps, models, filled)
+            before, filled = filled, self._refill(stack, filled, weights[moving])
             if stack.disjoint:
                 weights[moving] = self._afresh(stack, filled)
             else:
-                weights[moving] = self._newton(self._scores(stack, filled, self.patterns), before, 2)[0]
-            going = change > 1e-7 * np.abs(filled).max(axis=(1, 2))
+                scores = self._scores(stack, filled, self.patterns)
+                weights[moving] = self._newton(scores, weights[moving], 2)[0]
+            going = np.abs(filled - before).max(axis=(1, 2)) > 1e-6 * np.abs(filled).max(axis=(1, 2))
             moving, stack, filled = moving[going], stack[going], filled[going]
             if not len(moving):
                 break
         return weights
+
+    def _refill(self, stack: Stack, filled: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        assert stack.gaps is not None
+        guess = weights + self.pull * (self.centre - weights)
+        models = self._projections(stack, filled, weights) @ (self.G * guess[:, None]) @ self.patterns
+        return np.where(stack.gaps, models, filled)
 
     def _scores(self, stack: Stack, data: np.ndarray, patterns: np.ndarray) -> np.ndarray:
         scores = data @ patterns.T
@@ -57,7 +65,8 @@ class Placer:
 
     def _projections(self, stack: Stack, data: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if stack.disjoint:
-            return divide(self._disjoint(data), weights[:, None])
+            scaled = self._disjoint(data)
+            return divide(scaled, np.linalg.norm(scaled, axis=1, keepdims=True))
         bases = polar(self._scores(stack, data, self.patterns) * lift(weights, axis=1)[:, None] @ self.G.T)
         return bases if stack.curves is None else stack.curves @ bases
 
@@ -77,7 +86,7 @@ class Placer:
 
         Full caution drops the nuclear norm's curvature, and is the alternating step, which cannot fail.
         """
-        scores, weights = np.linalg.qr(scores, mode="r"), weights.copy()
+        scores, weights = np.asarray(np.linalg.qr(scores, mode="r")), weights.copy()
         gram = (self.G.T @ self.G) * (self.patterns @ self.patterns.T)
         losses, slopes, bends = self._expand(scores, weights, gram)
         caution, moving = np.zeros(len(weights)), np.arange(len(weights))
@@ -86,6 +95,8 @@ class Placer:
             cross = (slopes[moving] - np.einsum("krq,kq->kr", kept, now)).T[None].copy()
             allowed = np.ones(cross.shape[1:], dtype=bool)
             trial = solve_levels(np.ascontiguousarray(gram - kept)[None], cross, allowed, self.nonneg)[0].T
+            # An indefinite Hessian can throw a step out of the range of floats.
+            trial = np.nan_to_num(trial).clip(-1e80, 1e80)
             loss, slope, bend = self._expand(scores[moving], trial, gram)
             good = loss <= losses[moving] + 1e-14 * np.abs(loss)
             for old, new in ((weights, trial), (losses, loss), (slopes, slope), (bends, bend)):

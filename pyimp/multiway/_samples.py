@@ -17,6 +17,10 @@ KEPT_CELLS = 2**24
 SMALLEST, LARGEST = 1e-60, 1e60
 
 
+class NotNumbersError(ValueError, TypeError):
+    """Samples hold something other than real numbers; scikit-learn's callers expect either type."""
+
+
 def check_samples(X: Any, *, ragged: bool) -> Samples:
     """Return `X` as a float64 array with samples first, or as a list of float64 slices.
 
@@ -41,7 +45,11 @@ def check_samples(X: Any, *, ragged: bool) -> Samples:
     samples = _slices(X, ragged) if is_list else _numbers(X, "X")
     if is_list and not ragged:
         samples = np.array(samples)
-    if isinstance(samples, np.ndarray) and (samples.ndim < 2 or not samples.size):
+    if isinstance(samples, np.ndarray) and not samples.size:
+        raise ValueError(
+            f"X is empty: 0 feature(s) (shape={samples.shape}) while a minimum of 1 is required."
+        )
+    if isinstance(samples, np.ndarray) and samples.ndim < 2:
         raise ValueError(
             f"X must hold samples along its first axis and values along the others; got the shape "
             f"{samples.shape}. Reshape your data: a single sample is X[None]."
@@ -74,12 +82,12 @@ def _numbers(values: Any, name: str) -> np.ndarray:
             raise TypeError("it is sparse; use toarray()")
         array = np.asarray(values)
         if array.dtype.kind not in "fiubO":
-            raise TypeError(f"its type is {array.dtype}")
+            raise TypeError("Complex data not supported" if array.dtype.kind == "c" else f"got {array.dtype}")
         if array.dtype == object:
             array = np.where(pd.isna(array), np.nan, array)
         array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers ({error}).") from None
+        raise NotNumbersError(f"{name} must be an array of real numbers ({error}).") from None
     return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.isMaskedArray(values) else array
 
 

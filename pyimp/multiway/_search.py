@@ -197,14 +197,19 @@ class _Run:
             self._restart(~alive & (self.restarts < RESTARTS)[:, None])
 
     def _restart(self, dead: np.ndarray) -> None:
-        """Redraw dead components, so small that the fit does not suffer while they find their place."""
+        """Redraw dead components, so small that the fit does not suffer while they find their place.
+
+        Each try is more peaked: what is left for a non-negative component may lie in a few cells only.
+        """
         self.trial = self.trial.copy()
         for s in np.flatnonzero(dead.any(axis=1)):
             self.trial[s] = self.now.weights[s]
             for mode, part in zip(self.problem.modes, self.problem.split(self.trial[s]), strict=True):
                 if mode.fixed is None:
                     size = (np.abs(part).mean() or 1.0) * (1e-3 if mode is self.problem.modes[-1] else 1)
-                    part[dead[s]] = size * mode.draw(self.spare)[dead[s]]
+                    rows = mode.draw(self.spare)[dead[s]]
+                    rows /= np.abs(rows).max(axis=1, keepdims=True)
+                    part[dead[s]] = size * rows * np.abs(rows) ** (4 * self.restarts[s])
             self.restarts[s] += 1
             self.streak[s], self.now.converged[s] = 0, False
 

@@ -6,63 +6,57 @@ from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._kernels import fit_unimodal
 
 
-def curve_basis(constraint: Constraint, allowed: np.ndarray) -> np.ndarray | None:
-    """Return an orthonormal basis, on the allowed levels, of the smooth or periodic curves; None if all are."""
-    parts, levels = INGREDIENTS[constraint.code], np.flatnonzero(allowed)
-    if "S" not in parts and "P" not in parts:
-        return None
+def curve_basis(constraint: Constraint, allowed: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of curves that are 0 if not allowed, and smooth or periodic as asked."""
     from scipy.interpolate import BSpline
     from scipy.linalg import null_space, orth
 
-    basis = np.eye(len(levels))
+    parts, levels = INGREDIENTS[constraint.code], np.flatnonzero(allowed)
     if "S" in parts and len(levels) > 1:
         degree, skipped = constraint.degree, int(not constraint.intercept)
         df = round(min(constraint.df, len(allowed) - 1) * allowed.mean()) + (parts == "OSP")
         breaks = np.quantile(levels, np.linspace(0, 1, max(df - degree + skipped + 1, 2)))
         splines = BSpline.design_matrix(levels, np.pad(breaks, degree, mode="edge"), degree)
-        basis = orth(splines.toarray()[:, skipped:])
-    if "P" in parts:
-        gap = basis[0] * allowed[0] - basis[-1] * allowed[-1]
-        basis = basis @ null_space(gap[None]) if np.abs(gap).max() > 1e-12 else basis
+        spanned = orth(splines.toarray()[:, skipped:])
+    else:
+        spanned = np.eye(len(levels))
+    basis = np.zeros((len(allowed), spanned.shape[1]))
+    basis[levels] = spanned
+    if "P" in parts and np.abs(basis[0] - basis[-1]).max() > 1e-12:
+        return basis @ null_space(basis[:1] - basis[-1:])
     return basis
 
 
 class Shape:
-    """The curves that one component may take on its allowed levels.
+    """The curves that one component may take.
 
     They form one convex cone for each place where the curve may turn, inside the span of `basis`.
+    Without a basis, isotonic regression solves the problem alone.
     """
 
     def __init__(self, constraint: Constraint, allowed: np.ndarray, peaks: tuple[int, int]) -> None:
-        self.parts = INGREDIENTS[constraint.code]
-        self.levels = np.flatnonzero(allowed)
-        self.basis = curve_basis(constraint, allowed)
+        self.parts, last = INGREDIENTS[constraint.code], len(allowed) - 1
         self.floor = 0.0 if "N" in self.parts else -np.inf
         self.ordered = "M" in self.parts or "U" in self.parts
-        last = len(self.levels) - 1
-        low, high = np.searchsorted(self.levels, [peaks[0], peaks[1] + 1]).tolist()
-        self.low, self.high = (last, last) if "M" in self.parts else (low, high - 1)
+        self.low, self.high = (last, last) if "M" in self.parts else peaks
         # The turn after level i lets the peak lie at i or i + 1, so a lone peak is only part of a turn.
         self.last_turn = max(self.high - 1, self.low)
-        if self.ordered and self.basis is None and self.low == self.high < last:
-            self.basis = np.eye(last + 1)
+        isotonic = not set(self.parts) & set("SP") and allowed.all() and not self.low == self.high < last
+        self.basis = None if isotonic else curve_basis(constraint, allowed)
         self._cones: dict[int, np.ndarray] = {}
 
     def project(self, targets: np.ndarray) -> np.ndarray:
         """Return the nearest allowed curve to each row of `targets`."""
-        curves, values = np.zeros(targets.shape), targets.take(self.levels, axis=1)
-        if self.basis is not None:
-            values = values @ self.basis @ self.basis.T
+        if self.basis is None:
+            return fit_unimodal(np.ascontiguousarray(targets), self.low, self.last_turn, self.floor)[0]
+        curves = targets @ self.basis @ self.basis.T
         if self.ordered:
-            fits, errors = fit_unimodal(values, self.low, self.last_turn, self.floor)
-            if self.basis is not None:
-                fits = np.array([self._best_turn(*each) for each in zip(values, errors, strict=True)])
-            values = fits
+            bounds = fit_unimodal(curves, self.low, self.last_turn, self.floor)[1]
+            curves = np.array([self._best_turn(*each) for each in zip(curves, bounds, strict=True)])
         elif "S" in self.parts:
-            for k in np.flatnonzero(values.min(axis=1) < self.floor):
-                values[k] = self._in_cone(values[k], 0)
-        curves[:, self.levels] = np.maximum(values, self.floor)
-        return curves
+            for k in np.flatnonzero(curves.min(axis=1) < self.floor):
+                curves[k] = self._in_cone(curves[k], 0)
+        return np.maximum(curves, self.floor)
 
     def _best_turn(self, values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """Try turns in order of `bounds`, their errors without the basis, until none left can win."""
@@ -100,12 +94,11 @@ class Shape:
         multipliers, distance = nnls(cone, coefficients / -size, maxiter=30 * cone.shape[1])
         return self.basis @ (coefficients + size * (cone @ multipliers)) * (distance > 1e-12)
 
-    def freedom(self, curve: np.ndarray) -> int:
+    def freedom(self, values: np.ndarray) -> int:
         """Count the coefficients of a fitted curve, less the constraints that bind it."""
-        values = curve[self.levels]
         close = 1e-9 * np.abs(values).max()
         if self.basis is None:
-            return np.count_nonzero(np.unique(values))
+            return int(np.count_nonzero(np.unique(values)))
         flat = np.diff(self.basis, axis=0)[(np.abs(np.diff(values)) <= close) & self.ordered]
         binding = np.vstack([flat, self.basis[values <= self.floor + close]])
         return self.basis.shape[1] - int(np.linalg.matrix_rank(binding, tol=1e-10) if binding.size else 0)

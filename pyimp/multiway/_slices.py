@@ -9,7 +9,7 @@ from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import damping, khatri_rao, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
 from pyimp.multiway._modes import Mode, divide, keep_best_component
-from pyimp.multiway._samples import BLOCK_CELLS, Samples, sum_of_squares
+from pyimp.multiway._samples import BLOCK_CELLS, Samples
 from pyimp.multiway._search import Problem, Starts
 from pyimp.multiway._shapes import curve_basis
 
@@ -32,7 +32,7 @@ def row_bases(first: Constraint, lengths: list[int]) -> dict[int, np.ndarray]:
     spline = Constraint(
         PROJECTION_CODES[first.code], df=first.df, degree=first.degree, intercept=first.intercept
     )
-    return {n: np.asarray(curve_basis(spline, np.ones(n, dtype=bool))) for n in set(lengths)}
+    return {n: curve_basis(spline, np.ones(n, dtype=bool)) for n in set(lengths)}
 
 
 def free_rows(samples: Samples, first: Constraint) -> np.ndarray:
@@ -73,6 +73,7 @@ class Stack:
             if not bases:
                 # Nothing ties a row without data to the others, so it counts as padding.
                 gaps &= ~gaps.all(axis=2, keepdims=True)
+            # The first guess for a gap is the mean of the values, other than 0, in its column of the slice.
             counts = (values != 0).sum(axis=1, keepdims=True)
             np.copyto(values, divide(values.sum(axis=1, keepdims=True), counts), where=gaps)
         curves = _pad([bases[len(each)] for each in samples]) if bases else None
@@ -182,7 +183,7 @@ class Slices(Problem):
         return errors
 
     def rotated(self, factors: list[np.ndarray], bases: np.ndarray) -> np.ndarray:
-        """Return the stack of P_k'X_k, gaps filled, for one fit: (R, levels) factors and (samples, R, rows)."""
+        """Return the stack of P_k'X_k, gaps filled, from the factors and bases of a single fit."""
         models = _slice_models([each[None] for each in factors], factors[-1][None])
         parts = [_each_start(bases[k, None], self._filled(k, models, bases[None])) for k in self._blocks]
         return np.concatenate(parts).reshape(len(bases), *(mode.size for mode in self.modes[:-1]))
@@ -200,10 +201,3 @@ class Slices(Problem):
             for begin in range(0, count, step):
                 values[begin : begin + step] = np.linalg.qr(stack.values[begin : begin + step], mode="r")
         return Slices(Stack(values, None, None, False), self.modes, self.total)
-
-
-def observed_squares(samples: Samples) -> tuple[float, int]:
-    """Return the sum of squares and the number of the observed cells of ragged samples."""
-    if isinstance(samples, np.ndarray):
-        return sum_of_squares(samples)
-    return sum_of_squares(np.concatenate(samples))

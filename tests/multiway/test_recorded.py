@@ -124,7 +124,7 @@ def test_the_seed_alone_gives_the_weights_of_a_whole_r_run(name, replication):
         ]
         if "parafac2" in name:
             # A weight of exactly 0 leaves one direction of a projection to R's rounding, so the paths
-            # part and meet again at the optimum. R also stops projecting new slices early.
+            # can part and meet again at the optimum. R also stops projecting new slices early.
             assert_allclose(np.abs(model.weights_["B"]), np.abs(wanted["B"]), atol=2e-4)
             assert_allclose(model.sse_, wanted["SSE"], rtol=1e-7)
             assert_allclose(features, wanted["test_features"], atol=5e-3)
@@ -132,3 +132,37 @@ def test_the_seed_alone_gives_the_weights_of_a_whole_r_run(name, replication):
             assert_allclose(model.weights_["B"], wanted["B"], atol=1e-9)
             assert_allclose(model.weights_["samples"], wanted["C"], atol=1e-8)
             assert_allclose(features, wanted["test_features"], atol=1e-8)
+
+
+# Recorded from multiway 1.0-7 with set.seed(2), nfac = 3, nstart = 3 and maxit = 5: the best SSE, the first
+# mode's edf, and the next uniform draw. Non-negative Parafac2 had maxit = 1, before any weight reaches 0.
+SEEDED_FITS = [
+    (Parafac, "uncons uncons uncons", 104.783486484, 33, 0.195784424664),
+    (Parafac, "uncons nonneg nonneg", 108.014424764, 33, 0.273866681848),
+    (Parafac, "uncons orthog uncons", 105.041581733, 33, 0.195784424664),
+    (Parafac, "uncons uncons orthog uncons", 65.9146463423, 15, 0.772239736514),
+    (Parafac2, "uncons uncons uncons", 76.3036500509, 393, 0.680565256625),
+    (Parafac2, "uncons nonneg nonneg", 83.9716037884, 393, 0.251560875913),
+    (Parafac2, "uncons orthog uncons", 74.4211514318, 393, 0.680565256625),
+    (Parafac2, "uncons uncons orthog uncons", 61.4377700708, 87, 0.799504384864),
+    (Parafac2, "orthog uncons uncons", 75.3323130438, 390, 0.195784424664),
+    (Parafac2, "ortsmo uncons uncons", 92.3398658789, 195, 0.195784424664),
+    (Parafac2, "orsmpe uncons uncons", 93.2475408798, 195, 0.195784424664),
+    (Parafac2, "smooth uncons uncons", 92.7882131805, 198, 0.680565256625),
+    (Parafac2, "smoper uncons uncons", 93.3229483461, 198, 0.680565256625),
+    (Parafac, "monsmo nonneg uncons", 111.271879495, 7, 0.0475980096962),
+]
+
+
+@pytest.mark.parametrize(("estimator", "codes", "error", "freedom", "next_draw"), SEEDED_FITS)
+def test_starts_are_drawn_as_in_r_and_leave_its_stream_in_place(estimator, codes, error, freedom, next_draw):
+    data, source, codes = RSource(1), RSource(2), codes.split()
+    X = [data.uniform((12, 9, 13)), data.uniform((6, 5, 4, 7))][len(codes) - 3]
+    sweeps = 1 if estimator is Parafac2 and "nonneg" in codes else 5
+
+    model = estimator(
+        3, constraints=codes, n_starts=3, max_iter=sweeps, random_state=source, r_compatible=True
+    )
+    model.fit(np.moveaxis(X, -1, 0))
+
+    assert_allclose([model.sse_, model.edf_["A"], source.uniform(1)[0]], [error, freedom, next_draw], 1e-9)

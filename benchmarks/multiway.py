@@ -1,0 +1,150 @@
+"""Parafac, Parafac2 and PCA beside TensorLy, scikit-learn and R's multiway."""
+
+import tempfile
+import time
+import tracemalloc
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Row, timed, timed_in_r
+from pyimp.multiway import PCA, FitWarning, Parafac, Parafac2
+
+SMALL, LARGE, HUGE = (100, 20, 15), (500, 64, 60), (4000, 256, 256)
+STARTS = 10
+# R's default of 1e-4 stops well short of the optimum; this is about what an equal fit needs.
+R_TOL = 1e-8
+
+
+def parafac_array(shape, rank, curves=None):
+    rng = np.random.default_rng(0)
+    samples, A, B = (rng.random((size, rank)) for size in shape)
+    X = np.einsum("kr,ir,jr->kij", samples, A if curves is None else curves, B)
+    return X + 0.3 * X.std() * rng.normal(size=shape)
+
+
+def parafac2_slices(shape, rank):
+    rng, (count, rows, columns) = np.random.default_rng(0), shape
+    G, B = rng.normal(size=(rank, rank)), rng.normal(size=(columns, rank))
+    slices = [
+        np.linalg.qr(rng.normal(size=(n, rank)))[0] @ G * rng.uniform(1, 4, rank) @ B.T
+        for n in rng.integers(3 * rows // 4, 5 * rows // 4, count)
+    ]
+    return [each + 0.3 * rng.normal(size=each.shape) for each in slices]
+
+
+def fitted(estimator, X, rank, **options):
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return timed(lambda: estimator(rank, n_starts=STARTS, random_state=0, **options).fit(X))
+
+
+def against(job, ours, peer, theirs, starts, target):
+    """Return a row, scaling the peer's time up from `starts` starts."""
+    (seconds, model), (peer_seconds, r2) = ours, theirs
+    note = f"R2 {model.r2_:.6f} against {r2:.6f}"
+    if starts < STARTS:
+        note += f"; the peer's time is scaled up from {starts} of {STARTS} starts"
+    return Row(job, seconds, peer, peer_seconds * STARTS / starts, target, note)
+
+
+def in_tensorly(function, X, rank, starts, **options):
+    def r2(seed):
+        try:
+            return (
+                1
+                - function(X, rank, init="random", random_state=seed, return_errors=True, **options)[1][-1]
+                ** 2
+            )
+        except np.linalg.LinAlgError:  # A start whose component died.
+            return 0.0
+
+    return timed(lambda: max(map(r2, range(starts))), warm_up=False)
+
+
+def in_r(function, X, rank, codes, starts):
+    const = ", ".join(map(repr, codes))
+    options = f"nstart = {starts}, const = c({const}), ctol = {R_TOL}, maxit = 5000, verbose = FALSE"
+    call = f"{function}(X, {rank}, {options})"
+    # With missing cells, R's own Rsq counts the filled ones too.
+    r2 = "1 - sum((X - fitted(fit))^2, na.rm = TRUE) / sum(X^2, na.rm = TRUE)"
+    code = f"fit <- {call}; {r2 if function == 'parafac' else 'fit$Rsq'}"
+    data = X if isinstance(X, list) else np.moveaxis(X, 0, -1)
+    return timed_in_r(["multiway"], code, setup="set.seed(1); if (is.array(X)) X[is.nan(X)] <- NA", X=data)
+
+
+def size_of(shape):
+    return " x ".join(map(str, shape))
+
+
+def bench_parafac():
+    from tensorly.decomposition import parafac
+
+    for shape, rank, starts, target in [(SMALL, 3, STARTS, 1), (LARGE, 5, 3, 30)]:
+        X = parafac_array(shape, rank)
+        job, ours = f"Parafac, {size_of(shape)}, {rank} components", fitted(Parafac, X, rank)
+        yield against(
+            job, ours, "TensorLy", in_tensorly(parafac, X, rank, starts, n_iter_max=2000), starts, target
+        )
+        if shape == SMALL:
+            yield against(
+                job, ours, "R multiway", in_r("parafac", X, rank, ["uncons"] * 3, starts), starts, 10
+            )
+
+
+def bench_parafac2():
+    from tensorly.decomposition import parafac2
+
+    X = parafac2_slices(SMALL, 3)
+    job, ours = f"non-negative Parafac2, ragged {size_of(SMALL)}", fitted(Parafac2, X, 3)
+    yield against(job, ours, "TensorLy", in_tensorly(parafac2, X, 3, 3, nn_modes=[0]), 3, 25)
+    yield against(job, ours, "R multiway", in_r("parafac2", X, 3, ["uncons", "uncons", "nonneg"], 2), 2, 150)
+    yield Row(f"projecting {len(X)} Parafac2 slices", timed(lambda: ours[1].transform(X))[0])
+
+
+def bench_constraints():
+    grid, centres = np.linspace(0, 1, SMALL[1])[:, None], np.array([0.25, 0.5, 0.75])
+    bumps, rising = np.exp(-(((grid - centres) / 0.15) ** 2)), 1 / (1 + np.exp(12 * (centres - grid)))
+    jobs = {"nonneg": 10, "pernon": 3, "smooth": 10, "smonon": 3, "orthog": 10, "ortsmo": 10, "ortnon": 10}
+    for code, starts in (jobs | {"moninc": 2, "mosmno": 2, "uninon": 1, "unsmno": 1}).items():
+        X, codes = parafac_array(SMALL, 3, rising if code[:2] == "mo" else bumps), [code, "uncons", "uncons"]
+        ours, theirs = fitted(Parafac, X, 3, constraints=codes), in_r("parafac", X, 3, codes, starts)
+        yield against(f"Parafac, {code} on A, {size_of(SMALL)}", ours, "R multiway", theirs, starts, 10)
+
+
+def bench_missing_cells():
+    for share in (0.2, 0.6):
+        X = parafac_array(SMALL, 3)
+        X[np.random.default_rng(1).random(X.shape) < share] = np.nan
+        job, theirs = (
+            f"Parafac, {share:.0%} missing, {size_of(SMALL)}",
+            in_r("parafac", X, 3, ["uncons"] * 3, 3),
+        )
+        yield against(job, fitted(Parafac, X, 3), "R multiway", theirs, 3, 10)
+
+
+def bench_pca():
+    from sklearn import decomposition
+
+    for shape in (SMALL, LARGE):
+        X = parafac_array(shape, 3).reshape(shape[0], -1)
+        seconds, model = timed(lambda X=X: PCA(3).fit(X))
+        peer_seconds, peer = timed(lambda X=X: decomposition.PCA(3, random_state=0).fit(X))
+        note = f"R2 {model.r2_:.6f} against {peer.explained_variance_ratio_.sum():.6f}"
+        yield Row(f"PCA, {size_of(X.shape)}", seconds, "scikit-learn", peer_seconds, note=note)
+
+
+def bench_memory_map():
+    rng = np.random.default_rng(0)
+    A, B = (rng.normal(size=(size, 3)) for size in HUGE[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        X = np.lib.format.open_memmap(Path(folder) / "X.npy", mode="w+", shape=HUGE)
+        for sample in X:
+            sample[:] = A * rng.normal(size=3) @ B.T + rng.random(HUGE[1:]) - 0.5
+        tracemalloc.start()
+        begin = time.perf_counter()
+        model = Parafac(3, random_state=0).fit(X)
+        seconds, peak = time.perf_counter() - begin, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        note = f"R2 {model.r2_:.6f}; peak allocation {peak / X.nbytes:.0%} of the array"
+        yield Row(f"Parafac, memory map of {X.nbytes / 1e9:.1f} GB", seconds, note=note)
