@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._tables import encode_labels
-from pyimp.permutation._data import is_whole
+from pyimp._tables import encode_labels, label_vector
+from pyimp.permutation._data import ALL, Table, is_whole
 from pyimp.permutation._evaluators import Output
 from pyimp.permutation._model import Model, Training
 from pyimp.permutation._statsmodels import statsmodels_model
@@ -85,20 +85,24 @@ def _classifier(model: Model, source: Any) -> Model:
 
 
 def with_role(
-    model: Model, returned: Any, y: np.ndarray, classes: np.ndarray | None, must_classify: bool
+    model: Model, table: Table, y: np.ndarray, classes: np.ndarray | None, must_classify: bool
 ) -> Model:
-    """Read from what a function `returned` whether it gives numbers, labels, probabilities or scores.
+    """Read from what a function returns whether it gives numbers, labels, probabilities or scores.
 
     `y` holds the known responses, one to a row; `classes` are the user's, if any.
     """
+    if y.shape[1] > 1:
+        return model
+    observed = label_vector(pd.unique(y[:, 0]), "y")
+    must_classify |= classes is not None or observed.dtype.kind not in "iuf"
+    if not must_classify and not is_whole(observed):
+        return model
+    observed, returned = encode_labels(observed, "y")[0], model.methods["value"](_complete_rows(table))
     predicted = np.asarray(returned)
-    if predicted.ndim not in (1, 2) or y.shape[1] > 1:
+    must_classify |= predicted.ndim == 2 and predicted.shape[1] > 1
+    if predicted.ndim not in (1, 2) or (not must_classify and len(observed) > _MOST_INFERRED_CLASSES):
         return model
     predicted = predicted.reshape(len(predicted), -1)
-    observed = encode_labels(y, "y")[0]
-    must_classify |= classes is not None or observed.dtype.kind not in "iuf" or predicted.shape[1] > 1
-    if not must_classify and not (is_whole(observed) and len(observed) <= _MOST_INFERRED_CLASSES):
-        return model
     kind = _kind(predicted, observed if classes is None else classes, must_classify)
     if kind == "value":
         return model
@@ -110,6 +114,12 @@ def with_role(
         is_labelled = set(observed.tolist()) <= set(getattr(returned, "columns", []))
         classes = np.array(list(returned.columns)) if is_labelled else observed
     return dataclasses.replace(model, methods={kind: model.methods["value"]}, classes=classes)
+
+
+def _complete_rows(table: Table) -> Any:
+    data = table.stack(ALL, 1, [])
+    complete = np.flatnonzero(table.gaps(data).sum(axis=1) == 0)
+    return table.take(data, complete) if 0 < len(complete) < table.n_rows else data
 
 
 def _kind(predicted: np.ndarray, classes: np.ndarray, must_classify: bool) -> Output:

@@ -16,7 +16,7 @@ from pyimp.permutation._samplers import Categories, Sampler
 N_FOLDS = 5
 _FEW_VALUES = 10  # Whole numbers with at most this many distinct values are taken as categories.
 _MOST_CATEGORIES = 100
-_MOST_INDICATORS = 50  # Rarer categories share one indicator as predictors.
+_MOST_INDICATORS = 50  # As a predictor, a column tells apart only this many of its commonest categories.
 
 
 class Conditioner:
@@ -70,17 +70,14 @@ class Conditioner:
         if self.categorical[column]:
             codes = pd.factorize(values, use_na_sentinel=False)[0]
             counts = np.bincount(codes)
-            yield from (
-                codes == code
-                for code in np.argsort(-counts, kind="stable")[
-                    : min(_MOST_INDICATORS, len(counts) - (len(counts) <= 2))
-                ]
-            )
+            # The second of two indicators says nothing new, and a constant column needs none.
+            n_indicators = len(counts) - 1 if len(counts) <= 2 else _MOST_INDICATORS
+            yield from (1.0 * (codes == code) for code in np.argsort(-counts, kind="stable")[:n_indicators])
             return
         is_gap = ~np.isfinite(values)
         yield np.where(is_gap, np.mean(values[~is_gap]) if not is_gap.all() else 0, values)
         if is_gap.any():
-            yield is_gap
+            yield 1.0 * is_gap
 
     def _build_design(self) -> None:
         widths = [sum(1 for _ in self._predictors(column)) for column in range(self.table.n_columns)]
@@ -89,14 +86,15 @@ class Conditioner:
             8.0 * width * (n_rows + (N_FOLDS + 3) * width), "Conditioning", "Use fewer rows or columns."
         )
         self.origin = np.repeat(np.arange(len(widths)), widths)
-        self.design, self.scale = np.empty((n_rows, width), order="F"), np.empty(width)
+        self.design = np.zeros((n_rows, width), order="F")
+        self.centre, self.scale = np.zeros((2, width))
         predictors = (each for column in range(len(widths)) for each in self._predictors(column))
         for index, values in enumerate(predictors):
-            centred = values - values.mean()
-            # Dividing first keeps the squares of any unit in range.
-            largest = np.abs(centred).max()
-            self.scale[index] = largest * np.std(centred / largest) if np.ptp(values * 1.0) else 0
-            self.design[:, index] = centred / self.scale[index] if self.scale[index] else 0
+            self.centre[index] = values[0]
+            if extent := np.ptp(values):
+                # Dividing first keeps the squares of any unit in range.
+                self.centre[index], self.scale[index] = values.mean(), extent * np.std(values / extent)
+                self.design[:, index] = (values - self.centre[index]) / self.scale[index]
 
     def __call__(self, columns: np.ndarray) -> Sampler:
         is_own, is_number = np.isin(self.origin, columns), ~self.categorical[columns]
@@ -105,7 +103,8 @@ class Conditioner:
             return marginal
         residuals, kept = np.zeros((2, *marginal.given.shape))
         if is_number.any():
-            residuals[is_number], kept[is_number] = self._decompose(columns[is_number], is_own)
+            kept[is_number] = self._expectations(columns[is_number], is_own)
+            residuals[is_number] = marginal.given[is_number] - kept[is_number]
         if is_number.all():
             return Sampler(columns, residuals, kept)
         codes, probabilities = self._category_probabilities(columns[~is_number], is_own)
@@ -125,34 +124,24 @@ class Conditioner:
     def _others(self, rows: np.ndarray, is_own: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(self.design[np.ix_(rows, ~is_own)])
 
-    def _decompose(self, columns: np.ndarray, is_own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the residuals and the expectations of numeric columns. A gap's residual is NaN."""
-        places = np.searchsorted(self.origin, columns)
-        values = np.array([self._raw(column) for column in columns.tolist()])
-        is_known = np.isfinite(values).all(axis=0)
-        targets, own = self.design[:, places], np.flatnonzero(is_own)
-        errors = np.empty((self.table.n_rows, len(columns)))
+    def _expectations(self, columns: np.ndarray, is_own: np.ndarray) -> np.ndarray:
+        """Predict numeric columns for the evaluated rows, learning from the rows that have them all."""
+        places, own = np.searchsorted(self.origin, columns), np.flatnonzero(is_own)
+        is_known = np.isfinite([self._raw(column) for column in columns.tolist()]).all(axis=0)
+        targets = self.design[:, places]
+        expected = np.empty((self.table.n_rows, len(columns)))
         for fold, (train, test) in enumerate(self.splits):
-            left = targets
-            if not is_known.all():
-                train = self._usable(train, is_known, columns)
+            train, left = self._usable(train, is_known, columns), targets
             if self.learner.starts_linear:
                 ridge = self.ridges[fold] if is_known.all() else TunedRidge(self.design, train)
                 weights = ridge.residual_weights(own, np.searchsorted(own, places))
                 left = self.design @ weights - ridge.mean @ weights
-            errors[test] = left[test]
+            expected[test] = targets[test] - left[test]
             if self.learner.fits_numbers:
-                errors[test] -= self.learner.numbers(
+                expected[test] += self.learner.numbers(
                     self._others(train, is_own), left[train], self._others(test, is_own)
                 )
-        values, errors = values[:, : self.table.n_rows], errors.T * self.scale[places, None]
-        filled = (
-            np.array([next(self._predictors(column)) for column in columns.tolist()])
-            if not is_known.all()
-            else values
-        )
-        filled = filled[:, : self.table.n_rows]
-        return errors + (values - filled), filled - errors
+        return (expected * self.scale[places] + self.centre[places]).T
 
     def _category_probabilities(
         self, columns: np.ndarray, is_own: np.ndarray

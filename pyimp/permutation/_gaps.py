@@ -13,11 +13,6 @@ from pyimp.permutation._model import Model
 from pyimp.permutation._response import Response
 
 
-def has_gap(table: Table, data: object, columns: np.ndarray) -> np.ndarray:
-    """Mark the rows of `data` that lack a value in one of `columns`."""
-    return table.gaps(data)[:, columns].sum(axis=1) > 0
-
-
 def refused_columns(model: Model, table: Table, wanted: Collection[Output]) -> np.ndarray:
     """Return the columns that have a gap which the model cannot take."""
     gaps = table.gaps(table.data)
@@ -69,7 +64,7 @@ class GapRule:
     omitted: bool
 
     def __call__(self, data: object) -> Outputs:
-        complete = ~has_gap(self.table, data, self.columns)
+        complete = self.table.gaps(data)[:, self.columns].sum(axis=1) == 0
         outputs = {name: np.repeat(fill[None], len(complete), axis=0) for name, fill in self.fill.items()}
         if complete.any():
             predicted = strict_predict(self.model, self.fill, self.table.take(data, np.flatnonzero(complete)))

@@ -14,11 +14,11 @@ from pyimp._tables import check_unique, label_vector
 from pyimp.permutation._adapters import as_model, with_role
 from pyimp.permutation._choose import fast_evaluator, plain_evaluator
 from pyimp.permutation._conditional import Conditioner
-from pyimp.permutation._data import ALL, Table, as_table
+from pyimp.permutation._data import Table, as_table
 from pyimp.permutation._engine import Job, draw_donors, measure
 from pyimp.permutation._evaluators import Evaluator, Output
 from pyimp.permutation._features import choose_features, find_columns, model_columns
-from pyimp.permutation._gaps import GapRule, check_rule, gap_fill, has_gap, refused_columns, strict_predict
+from pyimp.permutation._gaps import GapRule, check_rule, gap_fill, refused_columns, strict_predict
 from pyimp.permutation._learners import Learner, check_learner
 from pyimp.permutation._losses import Loss, RowLoss, build_loss, demands_classes, named_losses
 from pyimp.permutation._model import Model
@@ -205,13 +205,8 @@ def _settle_role(
     if classes is not None:
         classes = label_vector(classes, "classes")
         check_unique(classes.tolist(), "classes")
-    table = rows.table
-    data = table.stack(ALL, 1, [])
-    is_complete = ~has_gap(table, data, np.arange(table.n_columns))
-    if is_complete.any() and not is_complete.all():
-        data = table.take(data, np.flatnonzero(is_complete))
     y = rows.y if y_train is None else np.vstack([rows.y, y_train])
-    return with_role(model, model.methods["value"](data), y, classes, bool(classifies))
+    return with_role(model, rows.table, y, classes, bool(classifies))
 
 
 def _bind_losses(named: Mapping[str, Any], model: Model, response: Response) -> dict[str, Loss]:

@@ -18,8 +18,8 @@ _NODE_SIZE = 20
 class Learner:
     """Ridge regression, a forest on ridge's residuals, or the user's estimators.
 
-    A forest alone flattens a linear trend, which leaves signal in the residuals and lets the test reject
-    null features too often.
+    A forest alone flattens a linear trend and adds noise, and either lets the test reject null features too
+    often. So it fits only what ridge leaves, and is scaled by how well it does so out of bag.
     """
 
     name: str
@@ -39,8 +39,11 @@ class Learner:
     def numbers(self, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
         """Fit to the columns of `y`, and predict them for `X_new`."""
         if self.starts_linear:
-            forest, _ = regression_forest(X, y, n_trees=_N_TREES, node_size=_NODE_SIZE, seed=self.seed)
-            return forest.predict(X_new)
+            forest, out_of_bag = regression_forest(
+                X, y, n_trees=_N_TREES, node_size=_NODE_SIZE, seed=self.seed
+            )
+            gain, size = np.sum(out_of_bag * y, axis=0), np.sum(out_of_bag**2, axis=0)
+            return forest.predict(X_new) * np.clip(gain / np.where(size > 0, size, 1), 0, 2)
         if self.regressor is None:
             raise ValueError(
                 "conditional is a classifier, but a feature is numeric. Pass (regressor, classifier)."

@@ -120,7 +120,7 @@ def _offsets(fit: Any) -> dict[str, np.ndarray]:
 
 
 def _weights(fit: Any) -> np.ndarray | None:
-    if hasattr(fit, "freq_weights"):
-        return fit.freq_weights * fit.var_weights * fit.n_trials
     # A robust fit's `weights` are its own doing, and no statement about the rows.
-    return fit.weights if type(fit).__name__ in ("WLS", "GEE") else None
+    if type(fit).__name__ in ("WLS", "GEE"):
+        return fit.weights
+    return fit.freq_weights * fit.var_weights * fit.n_trials if hasattr(fit, "freq_weights") else None

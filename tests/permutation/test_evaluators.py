@@ -193,7 +193,7 @@ def test_a_few_rows_are_not_worth_a_conversion():
 
 
 @pytest.mark.parametrize(
-    "model", [ensemble.RandomForestClassifier(10), ensemble.GradientBoostingClassifier(**FEW)]
+    "model", [ensemble.RandomForestClassifier(10), ensemble.HistGradientBoostingClassifier(max_iter=8)]
 )
 def test_equal_scores_stay_tied_for_the_area_under_the_curve(model):
     X, y = classification()
