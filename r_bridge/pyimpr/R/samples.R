@@ -1,0 +1,153 @@
+# Multiway data as R holds it: arrays, lists of slices and long tables.
+
+#' Multiway data in a long table
+#'
+#' Says which columns of a table with one row for each cell are the sample, the modes and the value. Pass the
+#' result as `x`; then `y`, `z` and `groups` name other columns, which are constant within a sample.
+#'
+#' Samples and levels are put in the order of a factor's levels, and otherwise sorted. A cell with no row is
+#' missing. For Parafac2 each sample has just those levels of the first mode that it has rows for.
+#'
+#' @param table A data frame.
+#' @param sample The name of the column that identifies the samples.
+#' @param modes The names of the columns of the other modes, in the order A, B, C.
+#' @param value The name of the measurement's column. Several names make a last mode, `"variable"`.
+#' @return An object for the argument `x` of [pyimp_cpfa()] or [pyimp_tunecpfa()], or for `newdata`.
+#' @examplesIf pyimp_available()
+#' chicks <- pyimp_long_table(ChickWeight, sample = "Chick", modes = "Time", value = "weight")
+#' pyimp_cpfa(chicks, "Diet", model = "pca", nfac = 2, method = "RDA")
+#' @export
+pyimp_long_table <- function(table, sample, modes, value) {
+  columns_of(table, c(sample, modes, value), "table")
+  table <- as.data.frame(table)
+  for (key in c(sample, modes)) {
+    column <- table[[key]]
+    # A radix sort does not depend on the locale.
+    if (is.character(column)) column <- factor(column, sort(unique(column), method = "radix"))
+    table[[key]] <- factor(column)
+  }
+  structure(list(table = table, sample = sample, modes = modes, value = value), class = "pyimp_long_table")
+}
+
+# Returns `X` ready to cross; the samples' `count`, `names` and `axis`; and the other modes' `levels`, by name.
+# The first mode of `ragged` samples has no levels in common. `labels` and `numbers` name columns of a long table.
+read_samples <- function(x, name, cmode = NULL, ragged = TRUE, labels = NULL, numbers = NULL) {
+  if (inherits(x, "pyimp_long_table")) return(read_long_table(x, labels, numbers))
+  x <- as_array(x)
+  if (is.list(x)) return(read_slices(x, name, ragged))
+  if (length(dim(x)) < 2) refuse(name, " must be an array, a list of matrices or a pyimp_long_table().")
+  cmode <- check_position(cmode %||% if (is.matrix(x)) 1 else length(dim(x)), "cmode", length(dim(x)))
+  levels <- dimnames(x) %||% vector("list", length(dim(x)))
+  shared <- levels[-cmode]
+  if (ragged) shared[1] <- list(NULL)
+  list(
+    X = as_numbers(x, name), count = dim(x)[cmode], names = levels[[cmode]], axis = cmode,
+    levels = shared, sizes = dim(x)[-cmode]
+  )
+}
+
+as_array <- function(x) if (is.data.frame(x)) as.matrix(x) else x
+
+read_slices <- function(x, name, ragged) {
+  if (!length(x)) refuse(name, " holds no samples.")
+  slices <- lapply(x, as_array)
+  levels <- dimnames(slices[[1]]) %||% vector("list", length(dim(slices[[1]])))
+  if (ragged) levels[1] <- list(NULL)
+  labels <- sprintf("Sample %d of %s", seq_along(x), name)
+  list(
+    X = unname(Map(function(slice, label) as_numbers(in_order(slice, levels, label), label), slices, labels)),
+    count = length(x), names = names(x), levels = levels, sizes = dim(slices[[1]])
+  )
+}
+
+read_long_table <- function(x, labels, numbers) {
+  if (!all(vapply(Filter(length, c(labels, list(numbers))), is.character, NA))) {
+    refuse("With a long table, y, z and groups must be the names of its columns.")
+  }
+  keys <- c(x$sample, x$modes)
+  columns <- function(names) columns_of(x$table, as.character(names), "The long table")
+  numbers <- columns(union(x$value, setdiff(numbers, keys)))
+  table <- as_frame(c(
+    lapply(columns(keys), function(key) as_codes("factor", as.integer(key), levels(key))),
+    Map(as_numbers, numbers, sprintf("Column '%s'", names(numbers))),
+    lapply(columns(setdiff(unlist(labels), c(keys, names(numbers)))), as_labels)
+  ))
+  roles <- list(table = table, sample = x$sample, modes = as.list(x$modes), value = as.list(x$value))
+  modes <- c(x$modes, if (length(x$value) > 1) "variable")
+  samples <- levels(x$table[[x$sample]])
+  list(
+    X = tagged("object", "LongTable", as_mapping(roles)), count = length(samples), names = samples,
+    levels = setNames(vector("list", length(modes)), modes), is_long = TRUE
+  )
+}
+
+# Puts an array's modes and levels in the order of `levels`, wherever both have names.
+in_order <- function(x, levels, name) {
+  own <- dimnames(x)
+  if (length(own) != length(levels)) return(x)
+  modes <- match(names(levels), names(own), incomparables = "")
+  # The samples' mode has no name in `levels`, and takes the place that is left.
+  if (sum(is.na(modes)) == 1) modes[is.na(modes)] <- setdiff(seq_along(own), modes)[1]
+  if (length(modes) && !anyNA(modes) && !anyDuplicated(modes) && is.unsorted(modes)) x <- aperm(x, modes)
+  picks <- Map(level_positions, dimnames(x), levels, name)
+  if (all(vapply(picks, isTRUE, NA))) x else do.call(`[`, c(list(x), unname(picks), drop = FALSE))
+}
+
+level_positions <- function(own, wanted, name) {
+  if (is.null(own) || is.null(wanted) || identical(own, wanted)) return(TRUE)
+  if (length(absent <- setdiff(wanted, own))) {
+    refuse(name, " lacks the level(s) ", quoted(utils::head(absent, 10)), ". Add them, as NA if unknown.")
+  }
+  if (anyDuplicated(own) || anyDuplicated(wanted)) {
+    refuse("The levels of ", name, " repeat a name, so they cannot be matched. Make the names distinct.")
+  }
+  match(wanted, own)
+}
+
+# The name and level labels of each mode for tables and figures: dimnames, or else positions from 1.
+mode_labels <- function(samples, model) {
+  if (isTRUE(samples$is_long)) return(NULL)
+  names <- mode_names(samples$levels)
+  lapply(seq_along(names), function(mode) {
+    labels <- make.unique(paste(samples$levels[[mode]] %||% seq_len(samples$sizes[mode])))
+    is_ragged <- model == "parafac2" && mode == 1
+    as_mapping(list(name = names[mode], labels = if (!is_ragged) as.list(labels)))
+  })
+}
+
+mode_names <- function(levels) {
+  names <- names(levels) %||% character(length(levels))
+  make.unique(ifelse(is.na(names) | !nzchar(names), LETTERS[seq_along(levels)], names))
+}
+
+# pyimp's letter for a mode given by name or by R's letter, where the letter after the last means the samples.
+mode_letter <- function(mode, name, levels) {
+  letters <- c(LETTERS[seq_along(levels)], "samples")
+  aliases <- c(mode_names(levels), "samples", LETTERS[seq_along(letters)])
+  check_choice(mode, name, unique(aliases))
+  c(letters, letters)[match(mode, aliases)]
+}
+
+# New samples, laid out as those that `object` was fitted on.
+read_new_samples <- function(object, x, name) {
+  layout <- object$layout
+  if (inherits(x, "pyimp_long_table")) {
+    covariates <- intersect(layout$covariates, names(x$table))
+    return(read_samples(x, name, numbers = covariates))
+  }
+  x <- as_array(x)
+  if (is.list(x)) {
+    return(read_samples(lapply(lapply(x, as_array), in_order, layout$levels, name), name))
+  }
+  # R drops the samples' dimension from x[, , 1].
+  if (length(dim(x) %||% 1) == length(layout$levels)) {
+    return(read_samples(list(in_order(as.array(x), layout$levels, name)), name))
+  }
+  read_samples(in_order(x, append(layout$levels, list(NULL), layout$cmode - 1), name), name, layout$cmode)
+}
+
+read_covariates <- function(z, name) {
+  if (is.null(z)) return(NULL)
+  if (is.null(colnames(z))) return(as_numbers(as.matrix(z), name))
+  as_numeric_frame(as.data.frame(z), name)
+}

@@ -1,0 +1,31 @@
+"""The Python half of the R package pyimpr. R calls `run`, and nothing else."""
+
+import importlib
+import warnings
+from typing import Any
+
+from pyimpr_glue.crossing import RError, SessionStream, from_r, to_r
+from pyimpr_glue.wording import reword
+
+
+def run(task: str, arguments: dict[str, Any], r_names: dict[str, Any]) -> dict[str, Any]:
+    """Run a task such as "workflow.cpfa", and return its value, warnings and error as data for R.
+
+    `r_names` gives R's name for each Python argument that a message may mention.
+    """
+    module, name = task.split(".")
+    function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    names, answer = from_r(r_names), {}
+    with warnings.catch_warnings(record=True) as caught:
+        # Python shows a warning once in a session; R users expect it from every call.
+        warnings.filterwarnings("always", category=UserWarning)
+        try:
+            keywords = from_r(arguments)
+            answer["value"] = to_r(function(**keywords))
+            if isinstance(stream := keywords.get("random_state"), SessionStream):
+                answer["stream"] = stream.state()
+        except Exception as error:
+            text = str(error) if isinstance(error, RError) else reword(str(error), names)
+            answer["error"] = {"message": text, "type": type(error).__name__}
+    said = dict.fromkeys((reword(str(each.message), names), each.category.__name__) for each in caught)
+    return answer | {"warnings": [{"message": text, "type": kind} for text, kind in said]}

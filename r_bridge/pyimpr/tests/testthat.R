@@ -1,0 +1,4 @@
+library(testthat)
+library(pyimpr)
+
+test_check("pyimpr")
