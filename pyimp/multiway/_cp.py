@@ -1,4 +1,4 @@
-"""Sweeps of the Parafac model over a whole array, a compressed one, or one with missing cells."""
+"""Sweeps of the Parafac model over a complete array, or over its compressed core."""
 
 import functools
 import math
@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._modes import Mode, per_level
-from pyimp.multiway._samples import KEPT_CELLS, blocks, sum_of_squares
+from pyimp.multiway._modes import Mode
+from pyimp.multiway._samples import KEPT_CELLS, blocks
 from pyimp.multiway._search import Problem, Starts
 
 # Below this many cells a sweep costs less than the Python around it.
@@ -24,7 +23,7 @@ def khatri_rao(factors: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def _contract(partial: np.ndarray, factors: list[np.ndarray], keep: int) -> np.ndarray:
+def contract(partial: np.ndarray, factors: list[np.ndarray], keep: int) -> np.ndarray:
     """Multiply out all modes of `partial` (starts, R, cells) but one."""
     lead = partial.shape[:2]
     for factor in factors[:keep]:
@@ -34,14 +33,15 @@ def _contract(partial: np.ndarray, factors: list[np.ndarray], keep: int) -> np.n
     return partial.reshape(*lead, -1)
 
 
-def _times(weights: np.ndarray, data: np.ndarray) -> np.ndarray:
+def times(weights: np.ndarray, data: np.ndarray) -> np.ndarray:
     """Multiply each start's weights by its own data, or all in one product by shared data."""
     if data.ndim == 3:
         return weights @ data
     return (weights.reshape(-1, weights.shape[2]) @ data).reshape(*weights.shape[:2], -1)
 
 
-def _product(matrices: list[np.ndarray], skip: int) -> np.ndarray:
+def product_without(matrices: list[np.ndarray], skip: int) -> np.ndarray:
+    """Multiply, entry by entry, all matrices but one."""
     return functools.reduce(np.multiply, matrices[:skip] + matrices[skip + 1 :])
 
 
@@ -49,7 +49,7 @@ def _error(total: float, gram: np.ndarray, cross: np.ndarray, weights: np.ndarra
     return np.maximum(total + ((gram @ weights - 2 * cross) * weights).sum(axis=(1, 2)), 0)
 
 
-def _current(factors: list[np.ndarray], last: Starts) -> list[np.ndarray]:
+def current_weights(factors: list[np.ndarray], last: Starts) -> list[np.ndarray]:
     """Return the weights to improve on. A random start has no relation to the data's scale, so 0 is used."""
     return list(factors) if last.sweeps[0] else [np.zeros(each.shape) for each in factors]
 
@@ -71,90 +71,21 @@ def sweep_complete(
     def read() -> Iterable[tuple[slice, np.ndarray]]:
         return data if isinstance(data, list) else blocks(data)
 
-    current, factors = _current(factors, last), list(factors)
+    current, factors = current_weights(factors, last), list(factors)
     grams = [each @ each.mT for each in factors]
-    small = [_times(each, bases[m]) if m in bases else each for m, each in enumerate(factors[:-1])]
-    partial = functools.reduce(np.add, (_times(factors[-1][..., rows], block) for rows, block in read()))
+    small = [times(each, bases[m]) if m in bases else each for m, each in enumerate(factors[:-1])]
+    partial = functools.reduce(np.add, (times(factors[-1][..., rows], block) for rows, block in read()))
     for m, mode in enumerate(modes[:-1]):
         if mode.fixed is None:
-            cross = _contract(partial, small, m)
-            cross = _times(cross, bases[m].T) if m in bases else cross
-            factors[m] = mode.solve(_product(grams, m), cross, current[m])
+            cross = contract(partial, small, m)
+            cross = times(cross, bases[m].T) if m in bases else cross
+            factors[m] = mode.solve(product_without(grams, m), cross, current[m])
             grams[m] = factors[m] @ factors[m].mT
-            small[m] = _times(factors[m], bases[m]) if m in bases else factors[m]
-    patterns, gram = khatri_rao(small), _product(grams, len(small))
-    cross = np.concatenate([_times(patterns, block.mT) for _, block in read()], axis=2)
+            small[m] = times(factors[m], bases[m]) if m in bases else factors[m]
+    patterns, gram = khatri_rao(small), product_without(grams, len(small))
+    cross = np.concatenate([times(patterns, block.mT) for _, block in read()], axis=2)
     factors[-1] = modes[-1].solve(gram, cross, current[-1])
     return np.concatenate(factors, axis=2), _error(total, gram, cross, factors[-1])
-
-
-def damping(rank: int, cells: int, unexplained: np.ndarray | float) -> np.ndarray:
-    """Return the weight with which a sample's missing cells are drawn to those of the mean sample.
-
-    R / cells times the noise's share is what a normal prior on the weights would give. Real residuals
-    are not independent, so no sample counts as more than 100 cells a component.
-    """
-    return max(rank / cells, 0.01) * np.clip(unexplained, 1e-8, 1)
-
-
-def spread(X: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return each cell's mean over the samples that have it (else 0), and the sum of squares about it."""
-    sums, counts = np.zeros((2, math.prod(X.shape[1:])))
-    for _, block in blocks(X):
-        own = block.sum(axis=0)
-        gaps = np.isnan(own).any()
-        sums += np.nansum(block, axis=0) if gaps else own
-        counts += (block == block).sum(axis=0) if gaps else len(block)
-    means = sums / np.maximum(counts, 1)
-    return means, sum(sum_of_squares(block - means)[0] for _, block in blocks(X))
-
-
-@functools.cache
-def _pair_index(rank: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    first, second = np.triu_indices(rank)
-    position = np.empty((rank, rank), dtype=np.intp)
-    position[first, second] = position[second, first] = np.arange(len(first))
-    return first, second, position
-
-
-def _pairs(weights: np.ndarray) -> np.ndarray:
-    """Return the product of each pair of components, as if it were a component."""
-    first, second, _ = _pair_index(weights.shape[1])
-    return weights.take(first, axis=1) * weights.take(second, axis=1)
-
-
-def _unpair(sums: np.ndarray, rank: int) -> np.ndarray:
-    """Turn sums for pairs (starts, pairs, levels) into matrices (starts, levels, R, R)."""
-    return sums.mT.take(_pair_index(rank)[2], axis=2)
-
-
-def _separate(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the block with 0 in its gaps, and 1 for each observed cell."""
-    observed = block == block
-    return np.where(observed, block, 0), observed.astype(np.float64)
-
-
-def _damped(
-    gram: np.ndarray, grams: np.ndarray, cross: np.ndarray, centre: np.ndarray, pull: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Add to each sample's equations the pull of its missing cells towards the weights `centre`."""
-    gaps = pull[:, None, None, None] * (gram[:, None] - grams)
-    return grams + gaps, cross + np.einsum("sirq,sq->sri", gaps, centre)
-
-
-def project(X: np.ndarray, patterns: np.ndarray, nonneg: bool, centre: np.ndarray, pull: float) -> np.ndarray:
-    """Return the least-squares weights (samples, R) of each sample on `patterns` (R, cells)."""
-    rank, patterns, found = len(patterns), patterns[None], []
-    gram = patterns @ patterns.mT
-    for _, block in blocks(X):
-        grams, cross = gram[:, None], _times(patterns, block.T)
-        if np.isnan(cross).any():
-            values, observed = _separate(block)
-            grams, cross = _unpair(_times(_pairs(patterns), observed.T), rank), _times(patterns, values.T)
-            grams, cross = _damped(gram, grams, cross, centre[None], np.array([pull]))
-        allowed = np.ones(cross.shape[1:], dtype=bool)
-        found.append(solve_levels(np.ascontiguousarray(grams), cross, allowed, nonneg)[0].T)
-    return np.concatenate(found)
 
 
 class Complete(Problem):
@@ -191,54 +122,3 @@ class Complete(Problem):
                 smaller[rows] = reduced.reshape(smaller[rows].shape)
             core = smaller
         return Complete(core, self.modes, self.total, bases)
-
-
-class Incomplete(Problem):
-    """An array with missing cells, whose sum of squares about the mean sample is `variation`.
-
-    Each level is solved on its own observed cells, which needs far fewer sweeps than filling the gaps.
-    """
-
-    def __init__(self, X: np.ndarray, modes: list[Mode], total: float, variation: float) -> None:
-        self.X, self.modes, self.total, self.variation = X, modes, total, variation
-        self.cells_per_start = modes[0].rank ** 2 * (X[0].size + 3 * len(X))
-        self._kept: list[tuple[slice, np.ndarray, np.ndarray]] = []
-        if X.size <= KEPT_CELLS:
-            self._kept = list(self._read())
-
-    def _read(self) -> Iterable[tuple[slice, np.ndarray, np.ndarray]]:
-        return self._kept or ((rows, *_separate(block)) for rows, block in blocks(self.X))
-
-    def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        factors, rank = self.split(trial), trial.shape[1]
-        current, centre = _current(factors, last), factors[-1].mean(axis=2)
-        pull = damping(rank, self.X[0].size, last.errors / self.variation)
-        self._update_shared(
-            factors, current, np.sqrt(pull)[:, None, None] * (factors[-1] - centre[..., None])
-        )
-        patterns = khatri_rao(factors[:-1])
-        pairs, gram = _pairs(patterns), patterns @ patterns.mT
-        sums = [(_times(patterns, values.T), _times(pairs, seen.T)) for _, values, seen in self._read()]
-        cross, paired = (np.concatenate(each, axis=2) for each in zip(*sums, strict=True))
-        grams = _unpair(paired, rank)
-        pulled_grams, pulled_cross = _damped(gram, grams, cross, centre, pull)
-        factors[-1] = weights = self.modes[-1].solve(gram, pulled_cross, current[-1], pulled_grams)
-        errors = self.total + ((per_level(grams, weights) - 2 * cross) * weights).sum(axis=(1, 2))
-        return np.concatenate(factors, axis=2), np.maximum(errors, 0), last.bases
-
-    def _update_shared(self, factors: list[np.ndarray], current: list[np.ndarray], away: np.ndarray) -> None:
-        """Solve the shared modes in place. Observed cells count with the sample weights, gaps with `away`."""
-        samples, shared = factors[-1], factors[:-1]
-        pairs, partial, paired = _pairs(samples) - _pairs(away), np.zeros(1), np.zeros(1)
-        for rows, values, seen in self._read():
-            partial = partial + _times(samples[..., rows], values)
-            paired = paired + _times(pairs[..., rows], seen)
-        for m, mode in enumerate(self.modes[:-1]):
-            others = _product([each @ each.mT for each in shared] + [np.ones(1)], m)
-            gaps = others * (away @ away.mT)
-            grams = _unpair(_contract(paired, list(map(_pairs, shared)), m), mode.rank) + gaps[:, None]
-            bound = others * (samples @ samples.mT) + gaps
-            factors[m] = shared[m] = mode.solve(bound, _contract(partial, shared, m), current[m], grams)
-
-    def compressed(self) -> Problem:
-        return self

@@ -7,9 +7,10 @@ import numpy as np
 
 from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
 from pyimp.multiway._constraints import read_constraints
-from pyimp.multiway._cp import Complete, Incomplete, damping, khatri_rao, project, spread
+from pyimp.multiway._cp import Complete, khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode
+from pyimp.multiway._observed import Incomplete, damping, project, spread
 from pyimp.multiway._samples import Samples, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
 from pyimp.multiway._constraints import INGREDIENTS, Constraint, read_constraints
-from pyimp.multiway._cp import damping, khatri_rao
+from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode, polar
+from pyimp.multiway._observed import damping
 from pyimp.multiway._placing import Placer
 from pyimp.multiway._samples import Samples, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings
@@ -32,14 +33,8 @@ class Parafac2(Alternating):
         in that order. "A", the mode of the rows, takes "uncons", "orthog", "ortnon", "ortsmo", "orsmpe",
         "smooth" or "smoper"; its `fixed`, `start` and `structure` apply to G. "samples" is "nonneg" by
         default, because the data cannot tell the sign of a sample's weight.
-    n_starts : int, default 10
-        Random starts, of which the best is kept.
-    tol : float, optional
-        Stop once a sweep lowers the squared error by less than `tol` times the data's sum of squares.
-        1e-10 by default, or until a degenerate fit stalls; 1e-4 with `r_compatible`.
-    max_iter : int, optional
-        Most sweeps of one start. 5000 by default; 500 with `r_compatible`.
-    random_state : int or Generator, optional
+    n_starts, tol, max_iter, random_state
+        As in `Parafac`.
     r_compatible : bool, default False
         Use the starts, sweeps, stopping rule and unconstrained sample mode of R's
         ``multiway::parafac2`` after ``set.seed(random_state)``, and leave signs as they fall.
@@ -98,11 +93,12 @@ class Parafac2(Alternating):
         total, cells = map(sum, zip(*map(sum_of_squares, X), strict=True))
         problem = Slices(Stack.of(X, first), modes, total)
         best = self._search(problem, settings, undrawn=0)
-        factors, bases, error = problem.split(best.weights[0]), best.bases[0], float(best.errors[0])
+        factors, bases = problem.split(best.weights[0]), best.bases[0]
+        error = problem.error(factors, bases)
         if settings.accelerate and _tensorly_can_finish(problem, first):
             finished = attempt(lambda: _finish(problem, factors, bases))
-            if finished and finished[2] <= error + 1e-13 * total:
-                factors, bases, error = finished
+            if finished and (lower := problem.error(*finished)) <= error + 1e-13 * total:
+                (factors, bases), error = finished, lower
         factors, bases = _arrange(first, modes, factors, bases, settings.standardise)
         self._record(modes, factors, assess(problem.rotated(factors, bases), factors)[1])
         self.projections_ = [basis.T[: len(each)].copy() for basis, each in zip(bases, X, strict=True)]
@@ -203,8 +199,8 @@ def _tensorly_can_finish(problem: Slices, first: Constraint) -> bool:
 
 def _finish(
     problem: Slices, factors: list[np.ndarray], bases: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray, float]:
-    """Give the searched solution its last sweep in TensorLy; return its factors, bases and error."""
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Give the searched solution its last sweep in TensorLy; return its factors and bases."""
     from tensorly.decomposition import parafac2
 
     (G, B, samples), modes = factors, problem.modes
@@ -218,7 +214,4 @@ def _finish(
         linesearch=False,
         tol=0,
     )
-    factors, bases = [finished.factors[m].T for m in (1, 2, 0)], np.array(finished.projections).mT
-    rotated = problem.rotated(factors, bases)
-    outside = problem.total - float(np.vdot(rotated, rotated))
-    return factors, bases, max(outside + assess(rotated, factors)[0], 0.0)
+    return [finished.factors[m].T for m in (1, 2, 0)], np.array(finished.projections).mT

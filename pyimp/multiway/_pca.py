@@ -10,9 +10,10 @@ from pyimp._checks import check_choice, check_count
 from pyimp._random import NumpySource
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
 from pyimp.multiway._constraints import Constraint
-from pyimp.multiway._cp import Incomplete, damping, project, spread
 from pyimp.multiway._diagnostics import generalised_cv
+from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._modes import Mode, divide, polar
+from pyimp.multiway._observed import Incomplete, damping, project, spread
 from pyimp.multiway._samples import KEPT_CELLS, Samples, blocks, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings, search, triple_cosine
 
@@ -132,10 +133,10 @@ class _Scores(Mode):
         self, gram: np.ndarray, cross: np.ndarray, current: np.ndarray, grams: np.ndarray | None = None
     ) -> np.ndarray:
         assert grams is not None
-        self.allowed[-1] = False
-        weights = super().solve(gram, cross - grams[..., -1].mT, current, grams)
-        weights[:, -1] = 1
-        return weights
+        free = solve_levels(
+            grams[..., :-1, :-1].copy(), (cross - grams[..., -1].mT)[:, :-1].copy(), self.allowed[:-1], False
+        )
+        return np.pad(free, [(0, 0), (0, 1), (0, 0)], constant_values=1)
 
 
 def _r_order(shape: tuple[int, ...]) -> np.ndarray:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
-from pyimp.multiway._cp import damping, khatri_rao, sweep_complete
+from pyimp.multiway._cp import khatri_rao, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
 from pyimp.multiway._modes import Mode, divide, keep_best_component
+from pyimp.multiway._observed import damping
 from pyimp.multiway._samples import BLOCK_CELLS, Samples
 from pyimp.multiway._search import Problem, Starts
 from pyimp.multiway._shapes import curve_basis
@@ -115,8 +116,8 @@ class Slices(Problem):
         self.stack, self.modes, self.total = stack, modes, total
         count, rows, columns = stack.values.shape
         self.cells_per_start = 2 * count * modes[0].rank * (rows + columns)
-        # Blocks of slices bound the size of the filled copies that each start needs.
-        step = count if stack.gaps is None else max(BLOCK_CELLS // (16 * rows * columns), 1)
+        # Blocks of slices bound the size of the fitted or filled copies that each start needs.
+        step = max(BLOCK_CELLS // (16 * rows * columns), 1)
         self._blocks = [slice(begin, begin + step) for begin in range(0, count, step)]
 
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -126,7 +127,7 @@ class Slices(Problem):
         models = _slice_models(factors, lift(factors[-1], axis=2))
         guesses = self._guesses(factors, last)
         parts = []
-        for rows in self._blocks:
+        for rows in [slice(None)] if self.stack.gaps is None else self._blocks:
             data = self._filled(rows, guesses, last.bases)
             bases, sizes = self._rotate(self.stack[rows], data, models[rows], factors)
             parts.append((bases, _each_start(bases, data), sizes))
@@ -173,14 +174,18 @@ class Slices(Problem):
         return filled
 
     def _observed_errors(self, factors: list[np.ndarray], bases: np.ndarray) -> np.ndarray:
-        assert self.stack.gaps is not None
         models, errors = _slice_models(factors, factors[-1]), np.zeros(bases.shape[1])
         for rows in self._blocks:
             residuals = bases[rows].mT @ models[rows]
             residuals -= self.stack.values[rows, None]
-            residuals *= ~self.stack.gaps[rows, None]
+            if self.stack.gaps is not None:
+                residuals *= ~self.stack.gaps[rows, None]
             errors += np.einsum("ksij,ksij->s", residuals, residuals)
         return errors
+
+    def error(self, factors: list[np.ndarray], bases: np.ndarray) -> float:
+        """Return the squared error over the observed cells, from the factors and bases of a single fit."""
+        return float(self._observed_errors([each[None] for each in factors], bases[:, None])[0])
 
     def rotated(self, factors: list[np.ndarray], bases: np.ndarray) -> np.ndarray:
         """Return the stack of P_k'X_k, gaps filled, from the factors and bases of a single fit."""

@@ -25,6 +25,7 @@ from pyimp.multiway import (
     Parafac,
     Parafac2,
     _cp,
+    _observed,
     _pca,
     _samples,
     check_samples,
@@ -213,6 +214,7 @@ def test_reading_in_blocks_changes_nothing(case, share, monkeypatch):
     for module, name in [
         (_samples, "BLOCK_CELLS"),
         (_cp, "KEPT_CELLS"),
+        (_observed, "KEPT_CELLS"),
         (_pca, "KEPT_CELLS"),
         (_pca, "LARGEST_SVD"),
     ]:
@@ -224,10 +226,19 @@ def test_reading_in_blocks_changes_nothing(case, share, monkeypatch):
 
 
 @quiet
-@pytest.mark.parametrize("model", [Parafac(2, max_iter=3), Parafac2(2, n_starts=2, max_iter=2), PCA(2)])
-def test_a_large_array_is_not_copied(model):
+@pytest.mark.parametrize(
+    ("model", "corner"),
+    [
+        (Parafac(2, max_iter=3), 1),
+        (Parafac(2, max_iter=1), np.nan),
+        (Parafac2(2, n_starts=2, max_iter=2), 1),
+        (PCA(2), 1),
+    ],
+)
+def test_a_large_array_is_not_copied(model, corner):
     rng = np.random.default_rng(0)
     X = model_of([rng.random((size, 2)) for size in (2000, 100, 100)])
+    X[0, 0, 0] = corner
     model.fit(X[:5, :9, :9])
 
     tracemalloc.start()

@@ -1,0 +1,133 @@
+"""Least squares on the observed cells: Parafac sweeps around gaps, and the weights of new samples."""
+
+import functools
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from pyimp.multiway._cp import contract, current_weights, khatri_rao, product_without, times
+from pyimp.multiway._kernels import solve_levels
+from pyimp.multiway._modes import Mode, per_level
+from pyimp.multiway._samples import KEPT_CELLS, blocks, sum_of_squares
+from pyimp.multiway._search import Problem, Starts
+
+
+def damping(rank: int, cells: int, unexplained: np.ndarray | float) -> np.ndarray:
+    """Return the weight with which a sample's missing cells are drawn to those of the mean sample.
+
+    R / cells times the noise's share is what a normal prior on the weights would give. Real residuals
+    are not independent, so no sample counts as more than 100 cells a component.
+    """
+    return max(rank / cells, 0.01) * np.clip(unexplained, 1e-8, 1)
+
+
+def spread(X: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return each cell's mean over the samples that have it (else 0), and the sum of squares about it."""
+    sums, counts = np.zeros((2, math.prod(X.shape[1:])))
+    for _, block in blocks(X):
+        own = block.sum(axis=0)
+        gaps = np.isnan(own).any()
+        sums += np.nansum(block, axis=0) if gaps else own
+        counts += (block == block).sum(axis=0) if gaps else len(block)
+    means = sums / np.maximum(counts, 1)
+    return means, sum(sum_of_squares(block - means)[0] for _, block in blocks(X))
+
+
+@functools.cache
+def _pair_index(rank: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    first, second = np.triu_indices(rank)
+    position = np.empty((rank, rank), dtype=np.intp)
+    position[first, second] = position[second, first] = np.arange(len(first))
+    return first, second, position
+
+
+def _pairs(weights: np.ndarray) -> np.ndarray:
+    """Return the product of each pair of components, as if it were a component."""
+    first, second, _ = _pair_index(weights.shape[1])
+    return weights.take(first, axis=1) * weights.take(second, axis=1)
+
+
+def _unpair(sums: np.ndarray, rank: int) -> np.ndarray:
+    """Turn sums for pairs (starts, pairs, levels) into matrices (starts, levels, R, R)."""
+    return sums.mT.take(_pair_index(rank)[2], axis=2)
+
+
+def _separate(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the block with 0 in its gaps, and 1 for each observed cell."""
+    observed = block == block
+    return np.where(observed, block, 0), observed.astype(np.float64)
+
+
+def _damped(
+    gram: np.ndarray, grams: np.ndarray, cross: np.ndarray, centre: np.ndarray, pull: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Add to each sample's equations the pull of its missing cells towards the weights `centre`."""
+    gaps = pull[:, None, None, None] * (gram[:, None] - grams)
+    return grams + gaps, cross + np.einsum("sirq,sq->sri", gaps, centre)
+
+
+def project(X: np.ndarray, patterns: np.ndarray, nonneg: bool, centre: np.ndarray, pull: float) -> np.ndarray:
+    """Return the least-squares weights (samples, R) of each sample on `patterns` (R, cells)."""
+    rank, patterns, found = len(patterns), patterns[None], []
+    gram = patterns @ patterns.mT
+    for _, block in blocks(X):
+        grams, cross = gram[:, None], times(patterns, block.T)
+        if np.isnan(cross).any():
+            values, observed = _separate(block)
+            grams, cross = _unpair(times(_pairs(patterns), observed.T), rank), times(patterns, values.T)
+            grams, cross = _damped(gram, grams, cross, centre[None], np.array([pull]))
+        allowed = np.ones(cross.shape[1:], dtype=bool)
+        found.append(solve_levels(np.ascontiguousarray(grams), cross, allowed, nonneg)[0].T)
+    return np.concatenate(found)
+
+
+class Incomplete(Problem):
+    """An array with missing cells, whose sum of squares about the mean sample is `variation`.
+
+    Each level is solved on its own observed cells, which needs far fewer sweeps than filling the gaps.
+    """
+
+    def __init__(self, X: np.ndarray, modes: list[Mode], total: float, variation: float) -> None:
+        self.X, self.modes, self.total, self.variation = X, modes, total, variation
+        self.cells_per_start = modes[0].rank ** 2 * (X[0].size + 3 * len(X))
+        self._kept: list[tuple[slice, np.ndarray, np.ndarray]] = []
+        if X.size <= KEPT_CELLS:
+            self._kept = list(self._read())
+
+    def _read(self) -> Iterable[tuple[slice, np.ndarray, np.ndarray]]:
+        return self._kept or ((rows, *_separate(block)) for rows, block in blocks(self.X))
+
+    def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        factors, rank = self.split(trial), trial.shape[1]
+        current, centre = current_weights(factors, last), factors[-1].mean(axis=2)
+        pull = damping(rank, self.X[0].size, last.errors / self.variation)
+        self._update_shared(
+            factors, current, np.sqrt(pull)[:, None, None] * (factors[-1] - centre[..., None])
+        )
+        patterns = khatri_rao(factors[:-1])
+        pairs, gram = _pairs(patterns), patterns @ patterns.mT
+        sums = [(times(patterns, values.T), times(pairs, seen.T)) for _, values, seen in self._read()]
+        cross, paired = (np.concatenate(each, axis=2) for each in zip(*sums, strict=True))
+        grams = _unpair(paired, rank)
+        pulled_grams, pulled_cross = _damped(gram, grams, cross, centre, pull)
+        factors[-1] = weights = self.modes[-1].solve(gram, pulled_cross, current[-1], pulled_grams)
+        errors = self.total + ((per_level(grams, weights) - 2 * cross) * weights).sum(axis=(1, 2))
+        return np.concatenate(factors, axis=2), np.maximum(errors, 0), last.bases
+
+    def _update_shared(self, factors: list[np.ndarray], current: list[np.ndarray], away: np.ndarray) -> None:
+        """Solve the shared modes in place. Observed cells count with the sample weights, gaps with `away`."""
+        samples, shared = factors[-1], factors[:-1]
+        pairs, partial, paired = _pairs(samples) - _pairs(away), np.zeros(1), np.zeros(1)
+        for rows, values, seen in self._read():
+            partial = partial + times(samples[..., rows], values)
+            paired = paired + times(pairs[..., rows], seen)
+        for m, mode in enumerate(self.modes[:-1]):
+            others = product_without([each @ each.mT for each in shared] + [np.ones(1)], m)
+            gaps = others * (away @ away.mT)
+            grams = _unpair(contract(paired, list(map(_pairs, shared)), m), mode.rank) + gaps[:, None]
+            bound = others * (samples @ samples.mT) + gaps
+            factors[m] = shared[m] = mode.solve(bound, contract(partial, shared, m), current[m], grams)
+
+    def compressed(self) -> Problem:
+        return self
