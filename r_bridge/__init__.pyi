@@ -1,0 +1,13 @@
+from ._compare_cpfa import compare_cpfa as compare_cpfa
+from ._compare_sce import compare_sce as compare_sce
+from ._convert import to_python as to_python
+from ._models import RClassifier as RClassifier
+from ._models import RModel as RModel
+from ._models import wrap_model as wrap_model
+from ._report import Comparison as Comparison
+from ._session import RError as RError
+from ._session import RUnavailableError as RUnavailableError
+from ._session import RWarning as RWarning
+from ._session import evaluate as evaluate
+from ._session import require as require
+from ._stepwise import stepwise_from_r as stepwise_from_r
