@@ -127,7 +127,7 @@ class Conditioner:
     def _expectations(self, columns: np.ndarray, is_own: np.ndarray) -> np.ndarray:
         """Predict numeric columns for the evaluated rows, learning from the rows that have them all."""
         places, own = np.searchsorted(self.origin, columns), np.flatnonzero(is_own)
-        is_known = np.isfinite([self._raw(column) for column in columns.tolist()]).all(axis=0)
+        is_known = np.logical_and.reduce([np.isfinite(self._raw(column)) for column in columns.tolist()])
         targets = self.design[:, places]
         expected = np.empty((self.table.n_rows, len(columns)))
         for fold, (train, test) in enumerate(self.splits):

@@ -93,6 +93,13 @@ class Table(ABC):
         """Return a copy of the rows with these numbers, from the table's own `data` or from a stack."""
         return data[rows]
 
+    def equals(self, other: "Table") -> bool:
+        """Say whether a table with the same columns holds the same rows."""
+        return self.n_rows == other.n_rows and all(
+            pd.Series(self.raw(column)).equals(pd.Series(other.raw(column)))
+            for column in range(self.n_columns)
+        )
+
     def subset(self, rows: np.ndarray) -> "Table":
         """Return the table of the rows with these numbers."""
         return type(self)(self.take(self.data, rows))
@@ -294,11 +301,10 @@ def as_table(X: Any, name: str) -> Table:
         array = np.asarray(X)
         # NumPy turns a list of rows such as [1.5, "a"] into text.
         X = np.asarray(X, dtype=object) if isinstance(X, list) and array.dtype.kind == "U" else array
-    if len(X.shape) != 2 or 0 in X.shape:
-        advice = " For the components of multiway data, use pficpfa." if len(X.shape) > 2 else ""
-        raise ValueError(
-            f"{name} must be a table with a row for each sample; got the shape {X.shape}.{advice}"
-        )
+    shape = getattr(X, "shape", ())
+    if len(shape) != 2 or 0 in shape:
+        advice = " For the components of multiway data, use pficpfa." if len(shape) > 2 else ""
+        raise ValueError(f"{name} must be a table with a row for each sample; got the shape {shape}.{advice}")
     if sparse.issparse(X):
         return SparseTable(X)
     if is_frame:

@@ -18,13 +18,16 @@ from pyimp.permutation._rewalk import MAX_SHUFFLES
 from pyimp.permutation._samplers import Sampler
 from pyimp.permutation._tally import Design, Rise, Tally
 
-_TASK_CELLS = 2**23  # What a task may hold, or half the table if that is more.
+_TASK_CELLS = 2**23  # What a task may hold, or its share of a third of the table if that is more.
 _TASK_FEATURES = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that a worker needs. `sampler` makes the sampler of some columns."""
+    """All that a worker needs.
+
+    `sampler` makes the sampler of some columns. `measure` fills in `intact`, each loss before shuffling.
+    """
 
     evaluator: Evaluator
     table: Table
@@ -32,6 +35,7 @@ class Job:
     losses: Sequence[Loss]
     truth: Truth
     design: Design
+    intact: Sequence[np.ndarray] = ()
 
     def __sizeof__(self) -> int:
         """Tell joblib that this is large, so that a cluster receives it once and not with each task."""
@@ -74,10 +78,11 @@ def measure(
     intact = [_intact_loss(job, loss, outputs) for loss in job.losses]
     width = sum(array.size for array in outputs.values()) // n_rows
     plan = _plan(job, width, "complete" in outputs)
+    job = dataclasses.replace(job, intact=intact)
     del outputs
     n_tasks = _count_tasks(job, plan, width, len(features), count_workers(n_jobs))
     # Dealt like cards, since neighbouring features tend to cost alike.
-    tasks = ((job, plan, intact, features[first::n_tasks]) for first in range(n_tasks))
+    tasks = ((job, plan, features[first::n_tasks]) for first in range(n_tasks))
     rises: list[list[Rise]] = [[] for _ in features]
     for first, result in enumerate(
         parallel_map(_run, tasks, total=n_tasks, n_jobs=n_jobs, progress=progress, description="Shuffling")
@@ -106,7 +111,7 @@ def _count_tasks(job: Job, plan: _Plan, width: int, n_features: int, workers: in
         return math.ceil(n_features / max(1, job.evaluator.capacity // (plan.shuffles * plan.rows)))
     # Trees walk the intact rows once for each task, so few tasks are best.
     cells = job.table.n_rows * 2 * (len(job.losses) + 1) + plan.span * plan.shuffles * width
-    budget = max(_TASK_CELLS, job.table.n_rows * job.table.row_cells // 2)
+    budget = max(_TASK_CELLS, job.table.n_rows * job.table.row_cells // (3 * workers))
     size = min(_TASK_FEATURES, max(1, budget // cells))
     return min(n_features, workers * math.ceil(n_features / size / workers))
 
@@ -165,9 +170,9 @@ def _predicted(
     return (_joined(pieces, axis=1) for pieces in zip(*(list(block(part)) for part in parts), strict=True))
 
 
-def _run(job: Job, plan: _Plan, intact: list[np.ndarray], features: Sequence[np.ndarray]) -> list[list[Rise]]:
+def _run(job: Job, plan: _Plan, features: Sequence[np.ndarray]) -> list[list[Rise]]:
     samplers = [job.sampler(columns) for columns in features]
-    tallies = [[Tally(job.design, each) for each in intact] for _ in samplers]
+    tallies = [[Tally(job.design, each) for each in job.intact] for _ in samplers]
     for shuffles in blocks(len(job.design.donors), plan.shuffles):
         for span in blocks(job.table.n_rows, plan.span):
             donors = job.design.donors[shuffles, span].astype(np.int64)

@@ -197,7 +197,7 @@ def _xgboost(model: Any, n_predictions: int) -> Ensemble | None:
 
 def _lightgbm(model: Any, n_predictions: int, precision: type) -> Ensemble | None:
     booster = getattr(model, "booster_", model)
-    n_nodes = 2 * booster.params.get("num_leaves", 31)
+    n_nodes = 2 * (booster.params.get("num_leaves") or 31)
     if n_predictions < _ROWS_PER_DUMPED_NODE * n_nodes or booster.params.get("pred_early_stop"):
         return None
     text = booster.model_to_string().partition("\nend of trees")[0]  # Up to the best iteration.

@@ -14,17 +14,17 @@ from pyimp._tables import check_unique, label_vector
 from pyimp.permutation._adapters import as_model, with_role
 from pyimp.permutation._choose import fast_evaluator, plain_evaluator
 from pyimp.permutation._conditional import Conditioner
-from pyimp.permutation._data import Table, as_table
+from pyimp.permutation._data import Table
 from pyimp.permutation._engine import Job, draw_donors, measure
 from pyimp.permutation._evaluators import Evaluator, Output
-from pyimp.permutation._features import choose_features, find_columns, model_columns
+from pyimp.permutation._features import choose_features, find_columns
 from pyimp.permutation._gaps import GapRule, check_rule, gap_fill, refused_columns, strict_predict
 from pyimp.permutation._learners import Learner, check_learner
 from pyimp.permutation._losses import Loss, RowLoss, build_loss, demands_classes, named_losses
 from pyimp.permutation._model import Model
 from pyimp.permutation._response import Response, describe_response, response_matrix
 from pyimp.permutation._result import LossRise, PermutationImportance
-from pyimp.permutation._rows import Rows, gather_rows, named_columns
+from pyimp.permutation._rows import Rows, gather_rows, named_columns, training_table
 from pyimp.permutation._samplers import Sampler
 from pyimp.permutation._tally import Design, Rise
 
@@ -131,8 +131,8 @@ def permutation_importance(
     n_repeats, source = check_count(n_repeats, "n_repeats"), random_source(random_state)
     named, rule = named_losses(loss), check_rule(prediction_for_missing)
     learner = None if conditional is None else check_learner(conditional, source.seed(0))
-    fitted, in_sample = as_model(model), X is None
-    if in_sample:
+    fitted = as_model(model)
+    if is_stored := X is None:
         X, y, sample_weight = _stored_rows(fitted, y, sample_weight)
     rows = gather_rows(fitted, X, y, sample_weight, groups)
     chosen = choose_features(features, feature_groups, rows.labels, fitted.fixed)
@@ -145,7 +145,7 @@ def permutation_importance(
     n_predictions = rows.table.n_rows * n_repeats * len(chosen)
     evaluator, notes = _evaluator(fitted, rows.table, wanted, rule, response, n_predictions)
     design = Design.of(draw_donors(rows.table.n_rows, n_repeats, source), response.truth, rows.clusters)
-    if X_train is None and fitted.training and not in_sample:
+    if X_train is None and fitted.training and not is_stored:
         X_train = fitted.training.X
     sampler = _sampler(rows, X_train, learner, categorical_features, source)
     job = Job(evaluator, rows.table, sampler, list(losses.values()), response.truth, design)
@@ -165,7 +165,8 @@ def permutation_importance(
         conditional=learner.name if learner else None,
         n_rows=rows.table.n_rows,
         n_units=design.n_units,
-        in_sample=in_sample,
+        in_sample=is_stored
+        or bool(fitted.training and training_table(rows, fitted.training.X).equals(rows.table)),
         evaluator=evaluator.name,
         notes=tuple(notes),
     )
@@ -247,15 +248,9 @@ def _sampler(
         if categorical is not None:
             raise ValueError("categorical_features applies only with conditional. Leave it out.")
         return functools.partial(Sampler.marginal, rows.table)
-    tables = [rows.table]
-    if X_train is not None:
-        tables.append(
-            as_table(
-                model_columns(X_train, rows.labels if rows.has_labels else None, [], "X_train"), "X_train"
-            )
-        )
-        if tables[1].n_columns != rows.table.n_columns:
-            raise ValueError(f"X_train has {tables[1].n_columns} columns, but X has {rows.table.n_columns}.")
+    train = None if X_train is None else training_table(rows, X_train)
+    # Fitted on the evaluated rows themselves, the conditioning would explain away part of every feature.
+    tables = [rows.table] if train is None or train.equals(rows.table) else [rows.table, train]
     declared = None if categorical is None else find_columns(categorical, rows.labels, "categorical_features")
     return Conditioner(tables, rows.labels, learner, declared, rows.clusters, source.branch(1))
 

@@ -105,7 +105,7 @@ def class_codes(labels: np.ndarray, classes: np.ndarray, subject: str) -> np.nda
     position = {label: code for code, label in enumerate(classes.tolist())}
     if unknown := [label for label in distinct.tolist() if label not in position]:
         raise ValueError(
-            f"{subject} the unknown label(s) {unknown[:5]}; the classes are {classes.tolist()!r:.200}. Use the "
-            "labels that the model was fitted on or, for a function, list all of them in classes=."
+            f"{subject} the unknown label(s) {unknown[:5]}; the classes are {classes.tolist()!r:.200}. "
+            "Use the labels that the model was fitted on or, for a function, list all of them in classes=."
         )
     return np.array([position[label] for label in distinct.tolist()] + [-1])[codes]

@@ -67,7 +67,7 @@ class PermutationImportance(Report):
     n_rows, n_units : int
         The rows evaluated, and the independent rows or groups among them that have any weight.
     in_sample : bool
-        Whether the rows are those that the model was fitted on.
+        Whether the rows are known to be those that the model was fitted on.
     evaluator : str
         How predictions were made: "linear", "trees", "stacked", or "copies" (one shuffle at a time).
     notes : tuple of str

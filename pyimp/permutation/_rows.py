@@ -74,6 +74,16 @@ def gather_rows(model: Model, X: Any, y: Any, sample_weight: Any, groups: Any) -
     )
 
 
+def training_table(rows: Rows, X_train: Any) -> Table:
+    """Return the columns of `X_train` that match those of the evaluated rows."""
+    table = as_table(
+        model_columns(X_train, rows.labels if rows.has_labels else None, [], "X_train"), "X_train"
+    )
+    if table.n_columns != rows.table.n_columns:
+        raise ValueError(f"X_train has {table.n_columns} columns, but X has {rows.table.n_columns}.")
+    return table
+
+
 def _feature_table(model: Model, X: Any, dropped: list[Any], name: str) -> Table:
     """Return the columns of `X` that the model takes."""
     table = as_table(model_columns(X, model.columns, dropped, name), name)

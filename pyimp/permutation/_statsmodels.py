@@ -19,6 +19,7 @@ _LINEAR: dict[tuple[str, str], Link] = {
 }
 # A quoted column, or a name that is no attribute, function or keyword.
 _VARIABLE = re.compile(r"""Q\((["'])(.*?)\1\)|`(.*?)`|(?<![\w.])([^\W\d]\w*)(?![\w(]|\s*=[^=])""")
+_PLAIN = re.compile(r"""\w+|C\(\w+\)|Q\((["']).*\1\)|`.*`""")  # A response that is a column as it stands.
 
 
 def linear_link(results: Any) -> Link | None:
@@ -39,9 +40,13 @@ def statsmodels_model(results: Any) -> Model:
             f"This {type(fit).__name__} holds no table of predictors to predict from: it is a time-series "
             "model, or its data were removed. Pass a function of X instead."
         )
-    X, response = _formula_rows(fit) if hasattr(fit, "formula") else (fit.data.orig_exog, None)
-    classes, y = _response(fit, X[response] if response else fit.data.orig_endog)
-    X = X[_variables(fit.formula.partition("~")[2], X, response)] if hasattr(fit, "formula") else X
+    X, labels, response, is_plain = fit.data.orig_exog, fit.data.orig_endog, [], True
+    if hasattr(fit, "formula"):
+        (left, _, right), frame = fit.formula.partition("~"), _formula_rows(fit)
+        response, is_plain = _variables(left, frame, []), bool(_PLAIN.fullmatch(left.strip()))
+        is_plain &= len(response) == 1
+        X, labels = frame[_variables(right, frame, response)], frame[response[0]] if is_plain else labels
+    classes, y = _response(fit, labels)
     X = X.to_frame() if isinstance(X, pd.Series) else X if hasattr(X, "columns") else fit.exog
     if offsets := _offsets(fit):
         if shared := set(offsets).intersection(getattr(X, "columns", [])):
@@ -57,10 +62,8 @@ def statsmodels_model(results: Any) -> Model:
         classes=classes,
         columns=list(X.columns) if hasattr(X, "columns") else None,
         fixed=tuple(offsets),
-        response=tuple(_variables(fit.formula.partition("~")[0], fit.data.frame))
-        if hasattr(fit, "formula")
-        else (),
-        transforms_response=hasattr(fit, "formula") and response is None,
+        response=tuple(response),
+        transforms_response=not is_plain,
         training=Training(X, y, _weights(fit)),
     )
 
@@ -76,21 +79,18 @@ def _predict(results: Any, offsets: tuple[str, ...], data: Any) -> Any:
     return results.predict(data if hasattr(results.model, "formula") else data.to_numpy(float), **keywords)
 
 
-def _formula_rows(fit: Any) -> tuple[pd.DataFrame, str | None]:
-    """Return the rows that the fit used, and the response's label if it is a plain column."""
+def _formula_rows(fit: Any) -> pd.DataFrame:
+    """Return the rows that the fit used."""
     frame = as_pandas(fit.data.frame) if hasattr(fit.data.frame, "columns") else pd.DataFrame(fit.data.frame)
     if len(frame) > len(fit.endog):
         frame = frame.take(np.delete(np.arange(len(frame)), fit.data.missing_row_idx))
-    left = re.sub(
-        r"""^(?:Q\(["']|`|C\((?=\w+\)$))(.*?)(?:["']?\)|`)$""", r"\1", fit.formula.partition("~")[0].strip()
-    )
-    return frame, left if left in frame.columns else None
+    return frame
 
 
-def _variables(side: str, frame: Any, response: str | None = None) -> list[str]:
+def _variables(side: str, frame: Any, response: list[str]) -> list[str]:
     """Return the columns that one side of a formula uses."""
     if re.search(r"(?<![\w)\]])\.(?!\w)", side):  # A lone dot stands for all other columns.
-        return [label for label in frame.columns if label != response]
+        return [label for label in frame.columns if label not in response]
     names = dict.fromkeys("".join(groups[1:]) for groups in _VARIABLE.findall(side))
     return [name for name in names if name in frame]
 

@@ -63,6 +63,7 @@ def test_units_do_not_matter():
 def test_a_row_never_teaches_its_own_conditioning_and_nor_does_its_group():
     X, memory = correlated(300)[:, [0, 2]], KNeighborsRegressor(1)
     assert means(total, X, conditional=memory).min() > 2
+    assert means(total, X, conditional=memory, X_train=X.copy()).min() > 2
     twins, groups = X.repeat(2, axis=0), np.arange(600) // 2
     assert (
         means(total, twins, conditional=memory, groups=groups).min()

@@ -35,8 +35,9 @@ def test_a_formula_model_needs_no_data(frame):
     assert result.baseline == pytest.approx(fit.ssr / fit.nobs)
     expected = by_definition(lambda data: np.mean((fit.predict(data) - fit.model.endog) ** 2), used)
     assert_allclose(result.importances, expected, atol=1e-12)
-    with pytest.raises(ValueError, match="held-out"):
-        result.test()
+    for each in (result, permutation_importance(fit, frame.dropna())):
+        with pytest.raises(ValueError, match="held-out"):
+            each.test()
 
 
 def test_new_rows_bring_their_response_and_may_have_gaps(frame):
