@@ -42,7 +42,7 @@
 #' @param pcarot `"unrotated"` or `"varimax"`, for PCA.
 #' @param ... Settings of one mode, named as in the package multiway: `Afixed`, `Bstart`, `Cstruc`,
 #'   `Bmodes` and so on, and `control`, a list of `df`, `degree` and `intercept` with an entry for each mode.
-#'   `backfit` is accepted and has no effect.
+#'   `backfit` and `output` are accepted and have no effect.
 #' @param const Constraint codes such as `"nonneg"`, `"orthog"`, `"smooth"` or `"unimod"`: one for each mode
 #'   with the samples last, or named by mode, as in `c(B = "nonneg")`.
 #' @param nstart,ctol,maxit The number of random starts, the convergence tolerance and the most iterations.
@@ -114,11 +114,11 @@ read_study <- function(given, extras) {
     parallel = n_jobs(given$parallel, given$cl)
   )
   options <- list(
-    model = model, nfac = unname(given$nfac), parameters = if (length(given$parameters)) given$parameters,
+    model = model, nfac = unname(given$nfac), parameters = read_grids(given$parameters),
     pcarot = check_choice(given$pcarot, "pcarot", c("unrotated", "varimax")),
     prior = by_class(given$prior, "prior", classes),
     class_weight = by_class(given$class_weight, "class_weight", classes),
-    const = read_constraints(given$const, extras, samples$levels),
+    const = read_constraints(given$const, extras, samples, model),
     preprocess = read_steps(given$preprocess, samples$levels)
   )
   as_given <- c("nfolds", "method", "verbose", "compscale", "nstart", "ctol", "maxit", "r_compatible")
@@ -143,6 +143,14 @@ vectors_about <- function(given) {
   }
   groups <- if (!is.null(given$groups)) as_labels(given$groups)
   list(y = y, covariates = colnames(z), data = list(y = as_labels(y), z = read_covariates(z, "z"), groups = groups))
+}
+
+read_grids <- function(parameters) {
+  if (length(parameters) && is.null(names(parameters))) {
+    refuse("parameters must be a named list, such as list(alpha = c(0, 1)).")
+  }
+  grids <- lapply(Filter(Negate(is.null), parameters), unname)
+  if (length(grids)) grids
 }
 
 as_folds <- function(folds) if (!is.null(folds)) as_numbers(as.integer(factor(folds)), "foldid")
@@ -189,12 +197,16 @@ as.data.frame.pyimp_cpfa <- function(x, ...) x[[x$type.out]]
 #' @export
 print.pyimp_cpfa <- function(x, ...) {
   table <- x$descriptives[x$descriptives$metric == "acc", c("nfac", "method", "mean", "sd", "majority")]
+  rows <- x$predictions
+  recall <- tapply(rows$truth == rows$predicted, rows[c("nfac", "method", "truth")], mean)
+  table$balanced <- rowMeans(recall, na.rm = TRUE, dims = 2)[cbind(as.character(table$nfac), table$method)]
+  table[-(1:2)] <- round(table[-(1:2)], 3)
   show_result(x, table[order(-table$mean), ], c(
     sprintf(
       "cpfa with %s: %d replication(s), %d training and %d test samples",
       x$model, length(x$trainIDs), length(x$trainIDs[[1]]), length(x$testIDs[[1]])
     ),
     paste0("Classes: ", toString(x$layout$classes, 70), sprintf("; %s is positive", x$positive)),
-    "Test accuracy, beside that of always answering the commonest class:"
+    "Test accuracy, that of always answering the commonest class, and the mean over classes:"
   ))
 }

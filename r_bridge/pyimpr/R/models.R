@@ -7,11 +7,14 @@ r_model_task <- function(model, data, y, train, beside, arguments) {
   table <- as.data.frame(data)
   terms <- tryCatch(stats::terms(model), error = function(error) NULL)
   response <- function(table, name) {
-    if (is.null(y)) formula_response(terms, table, name) else read_response(y, table, name)
+    values <- if (is.null(y)) formula_response(terms, table, name) else read_response(y, table, name)
+    # Counts of successes and failures are predicted as a proportion.
+    if (is_binomial(model) && NCOL(values) == 2) values[, 1] / rowSums(values) else values
   }
   observed <- response(table, "data")
   named <- if (is_column_names(y, table)) y
   features <- if (is.null(terms)) setdiff(names(table), c(named, beside)) else predictors(terms, names(table))
+  if (!length(features)) refuse("model has no predictor in data to shuffle.")
   # A formula may need other columns, such as an offset. They stay with their rows, and are never shuffled.
   others <- if (!is.null(terms)) table[setdiff(names(table), features)]
   own <- columns_of(table, features, "data")
@@ -107,7 +110,14 @@ model_classes <- function(model, predicted, observed) {
   known <- if (is.numeric(predicted)) colnames(predicted) else levels(as.factor(predicted))
   if (is.numeric(predicted) && !all(present %in% known)) known <- NULL
   if (!length(known) && length(present) == 1) return(levels(observed))
-  union(intersect(levels(observed), c(present, known)), known)
+  classes <- union(intersect(levels(observed), c(present, known)), known)
+  if (!NCOL(predicted) %in% c(1, length(classes))) {
+    refuse(
+      "predict() returns ", ncol(predicted), " columns, but needs to return one, or one for each class. ",
+      "Add the arguments that choose a single fit, such as s for glmnet."
+    )
+  }
+  classes
 }
 
 as_prediction <- function(predicted, classes) {

@@ -77,7 +77,8 @@ read_long_table <- function(x, labels, numbers) {
   samples <- levels(x$table[[x$sample]])
   list(
     X = tagged("object", "LongTable", as_mapping(roles)), count = length(samples), names = samples,
-    levels = setNames(vector("list", length(modes)), modes), is_long = TRUE
+    levels = setNames(vector("list", length(modes)), modes), is_long = TRUE,
+    sizes = c(vapply(x$table[x$modes], nlevels, 1L), if (length(x$value) > 1) length(x$value))
   )
 }
 
@@ -135,6 +136,8 @@ read_new_samples <- function(object, x, name) {
     covariates <- intersect(layout$covariates, names(x$table))
     return(read_samples(x, name, numbers = covariates))
   }
+  variables <- if (length(layout$levels) == 1 && layout$cmode == 1) layout$levels[[1]]
+  if (is.data.frame(x) && length(variables)) x <- columns_of(x, variables, name)
   x <- as_array(x)
   if (is.list(x)) {
     return(read_samples(lapply(lapply(x, as_array), in_order, layout$levels, name), name))

@@ -30,7 +30,7 @@ pyimp_simcpfa <- function(arraydim = NULL, model = "parafac", nfac = 2, nclass =
                           Gmat = NULL, Emat = NULL, technical = list()) {
   options <- Filter(length, mget(setdiff(names(formals()), "Emat")))
   if (is.list(Amat)) options$Amat <- unname(Amat)
-  noise <- if (is.list(Emat)) lapply(unname(Emat), as_numbers, "Emat") else if (length(Emat)) as_numbers(Emat, "Emat")
+  noise <- if (length(Emat)) read_samples(Emat, "Emat")$X
   result <- call_python("workflow.simcpfa", list(Emat = noise, random_state = random_state()), options)
   result$y <- factor(result$y, seq_len(nclass) - 1L)
   result

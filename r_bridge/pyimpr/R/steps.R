@@ -59,7 +59,9 @@ read_steps <- function(steps, levels) {
 }
 
 # Joins `const`, `control` and arguments such as Bfixed into one constraint for each mode that has any.
-read_constraints <- function(const, extras, levels) {
+read_constraints <- function(const, extras, samples, model) {
+  if (model == "pca" && length(const)) refuse('const does not apply to model = "pca". Leave it out.')
+  levels <- samples$levels
   letters <- c(LETTERS[seq_along(levels)], "samples")
   if (length(const) && is.null(names(const))) {
     if (length(const) != length(letters)) {
@@ -75,12 +77,14 @@ read_constraints <- function(const, extras, levels) {
     for (mode in which(!is.na(values))) modes[[letters[mode]]][[setting]] <- values[[mode]]
   }
   settings <- c(fixed = "fixed", start = "start", struc = "structure", modes = "peak_range")
-  for (name in setdiff(names(extras), c("control", "backfit"))) {
+  for (name in setdiff(names(extras), c("control", "backfit", "output"))) {
     mode <- letters[match(sub("G", "A", substr(name, 1, 1)), LETTERS)]
     setting <- settings[substring(name, 2)]
     if (is.na(mode) || is.na(setting)) refuse("Unknown argument: ", quoted(name), ".")
     value <- extras[[name]]
-    if (setting == "peak_range" && !is.null(value)) value[] <- check_positions(value, name, max(value)) - 1L
+    if (setting == "peak_range" && !is.null(value)) {
+      value[] <- check_positions(value, name, c(samples$sizes, samples$count)[match(mode, letters)]) - 1L
+    }
     modes[[mode]][[setting]] <- value
   }
   modes <- Filter(length, modes)

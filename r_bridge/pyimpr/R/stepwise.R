@@ -116,21 +116,24 @@ check_stepwise <- function(object) {
 #' predict(tree, data.frame(hp = c(90, 200), wt = c(2, 4)))
 #' pyimp_nodes(tree)
 #' @export
-predict.pyimp_stepwise <- function(object, newdata, type = c("response", "prob"), ...) {
+predict.pyimp_stepwise <- function(object, newdata, type = "response", ...) {
   check_no_dots(...)
   is_classifier <- object$model == "SCEClassifier"
-  type <- check_choice(type[if (missing(type)) 1 else TRUE], "type", c("response", if (is_classifier) "prob"))
+  type <- check_choice(type, "type", c("response", if (is_classifier) "prob"))
   data <- list(model = state_of(object), newdata = numeric_columns(newdata, object$X, "newdata"))
   result <- call_python("stepwise.predict", data, renamed = c(newdata = "X"))
   if (!is_classifier) return(result)
-  if (type == "prob") in_class_order(as.matrix(result$prob), object$layout$classes) else like(result$class, object$layout$y)
+  if (type == "response") return(like(result$class, object$layout$y))
+  in_class_order(as.matrix(result$prob), object$layout$classes)
 }
 
 #' @rdname predict.pyimp_stepwise
 #' @export
 plot.pyimp_stepwise <- function(x, tree = 1, max_depth = 4, ...) {
   data <- list(model = state_of(x), tree = check_position(tree, "tree", nrow(x$trees)))
-  draw(function(inches) call_python("stepwise.draw_tree", c(data, list(inches = inches)), list(max_depth = max_depth)))
+  draw(function(inches) {
+    call_python("stepwise.draw_tree", c(data, list(inches = inches)), list(max_depth = max_depth))
+  })
   invisible(x)
 }
 

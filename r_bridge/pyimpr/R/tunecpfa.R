@@ -8,7 +8,7 @@
 #' @param method Any of `"PLR"`, `"SVM"`, `"RF"`, `"NN"`, `"RDA"`, `"GBM"` and `"SCE"`. In `predict()`, by
 #'   default all that were fitted.
 #' @return A list of class `pyimp_tunecpfa`. Its table `tuning`, which `summary()` returns, holds the tuned
-#'   parameters and their cross-validated error; `plot()` draws that error.
+#'   parameters and their cross-validated error; `plot()` draws that error. It also keeps `x` and `z`.
 #'
 #'   `predict()` returns, for each `nfac` and method under names such as `fac.2plr`: a data frame of factors
 #'   for `type = "response"`; or a list for `"prob"`, with the second class's probability if there are two

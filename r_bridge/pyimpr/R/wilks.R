@@ -123,9 +123,12 @@ pyimp_Plot_RFE <- function(rfe_result, main = "Fit as predictors are dropped", c
   colours <- c(col_validation, col_testing)
   settings <- list(
     x = rounds$n_features, y = curves, type = "b", lty = 1, col = colours, pch = pch, lwd = lwd, cex = cex,
-    xlim = rev(range(rounds$n_features)), main = main, xlab = "Predictors", ylab = "R2"
+    xlim = rev(range(rounds$n_features)), main = main, xlab = "Predictors", ylab = "R2", xaxt = "n",
+    # The legend needs room below the curves.
+    ylim = grDevices::extendrange(curves, f = c(0.3, 0))
   )
   do.call(graphics::matplot, utils::modifyList(settings, list(...)))
+  graphics::axis(1, rounds$n_features)
   graphics::abline(v = length(rfe_result$selected), lty = 3)
   graphics::legend(legend_pos, legend = colnames(curves), col = colours, pch = pch, lwd = lwd, bty = "n")
   invisible(rfe_result)

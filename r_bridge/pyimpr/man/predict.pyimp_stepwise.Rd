@@ -6,7 +6,7 @@
 \alias{pyimp_nodes}
 \title{Predict with, draw and list stepwise cluster trees}
 \usage{
-\method{predict}{pyimp_stepwise}(object, newdata, type = c("response", "prob"), ...)
+\method{predict}{pyimp_stepwise}(object, newdata, type = "response", ...)
 
 \method{plot}{pyimp_stepwise}(x, tree = 1, max_depth = 4, ...)
 

@@ -101,7 +101,7 @@ sample.}
 
 \item{...}{Settings of one mode, named as in the package multiway: \code{Afixed}, \code{Bstart}, \code{Cstruc},
 \code{Bmodes} and so on, and \code{control}, a list of \code{df}, \code{degree} and \code{intercept} with an entry for each mode.
-\code{backfit} is accepted and has no effect.}
+\code{backfit} and \code{output} are accepted and have no effect.}
 
 \item{const}{Constraint codes such as \code{"nonneg"}, \code{"orthog"}, \code{"smooth"} or \code{"unimod"}: one for each mode
 with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}

@@ -86,7 +86,7 @@ default all that were fitted.}
 
 \item{...}{Settings of one mode, named as in the package multiway: \code{Afixed}, \code{Bstart}, \code{Cstruc},
 \code{Bmodes} and so on, and \code{control}, a list of \code{df}, \code{degree} and \code{intercept} with an entry for each mode.
-\code{backfit} is accepted and has no effect.}
+\code{backfit} and \code{output} are accepted and have no effect.}
 
 \item{const}{Constraint codes such as \code{"nonneg"}, \code{"orthog"}, \code{"smooth"} or \code{"unimod"}: one for each mode
 with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}
@@ -113,7 +113,7 @@ Modes, levels and covariates that have names are matched by name.}
 }
 \value{
 A list of class \code{pyimp_tunecpfa}. Its table \code{tuning}, which \code{summary()} returns, holds the tuned
-parameters and their cross-validated error; \code{plot()} draws that error.
+parameters and their cross-validated error; \code{plot()} draws that error. It also keeps \code{x} and \code{z}.
 
 \code{predict()} returns, for each \code{nfac} and method under names such as \code{fac.2plr}: a data frame of factors
 for \code{type = "response"}; or a list for \code{"prob"}, with the second class's probability if there are two

@@ -9,7 +9,7 @@ needs_original <- function(package) {
 
 # The numbers from an expression written as a Python user would write it.
 in_python <- function(expression, ...) {
-  values <- list(..., pyimp = reticulate::import("pyimp"), np = reticulate::import("numpy"), pd = reticulate::import("pandas"))
+  values <- c(list(...), lapply(c(pyimp = "pyimp", np = "numpy", pd = "pandas"), reticulate::import))
   code <- sprintf("np.asarray(%s, dtype=float).ravel()", expression)
   as.vector(reticulate::import_builtins()$eval(code, values))
 }

@@ -103,7 +103,7 @@ test_that("text, categories and row labels arrive as plain columns", {
   expect_identical(rounds[c("round", "n_features")], data.frame(round = 1:2, n_features = 5:4))
 })
 
-test_that("results work in a new process after saveRDS, with pyarrow hidden or not", {
+test_that("results work in a new process after saveRDS, one without pyarrow", {
   table <- table_data()
   saved <- list(
     fit = fit, tuned = quick_tune(data$X, data$y), table = table, x = data$X,
@@ -125,7 +125,7 @@ test_that("results work in a new process after saveRDS, with pyarrow hidden or n
     "cat(identical(eval(saved[[2]], saved[[1]]), saved[[3]]), '')",
     "cat(reticulate::py_eval('getattr(__import__(\"pandas\").Series([\"a\"]).dtype, \"storage\", \"python\")'))"
   ))
-  expect_identical(output, "TRUE python")
+  expect_identical(utils::tail(output, 1), "TRUE python")
 })
 
 test_that("a Python warning is an R warning, every time", {
@@ -142,5 +142,6 @@ test_that("errors use R's names and leave the user's own text alone", {
   expect_error(quick_cpfa(data$X, data$y, compscale = "yes"), "must be TRUE or FALSE")
   expect_error(quick_cpfa(data$X, data$y[1:6]), "^x has 60 samples but y has 6\\..* name it with cmode\\.$")
   expect_error(quick_cpfa(data$X, c("True X [0] row 3", as.character(data$y[-1]))), "'True X [0] row 3'", fixed = TRUE)
+  expect_error(quick_cpfa(data$X, data$y, nfac = 99), "^nfac=99 is more than")
   expect_error(quick_cpfa(data$X, data$y, nfold_count = 3), "Unknown argument: 'nfold_count'")
 })

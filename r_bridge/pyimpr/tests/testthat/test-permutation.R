@@ -57,6 +57,11 @@ test_that("a binomial glm predicts its own second level, however the rows are co
   expect_equal(rises(glm(class ~ a + b, binomial, coded), coded), rises(model, table))
 })
 
+test_that("a binomial glm of counts is judged on proportions", {
+  model <- glm(cbind(ncases, ncontrols) ~ agegp + alcgp, binomial, esoph)
+  expect_equal(shuffle(model, esoph)$baseline, c(mse = mean(residuals(model, "response")^2)))
+})
+
 test_that("a random forest serves labels or probabilities", {
   skip_if_not_installed("randomForest")
   flowers <- transform(iris, Species = factor(Species, rev(levels(Species))))
@@ -75,6 +80,7 @@ test_that("a matrix reaches the model as a matrix, and features go by name, posi
   expect_identical(rises(model, x, table$y, features = 2), rises(model, x, table$y, features = c(FALSE, TRUE, FALSE)))
   expect_identical(shuffle(model, x, table$y, feature_groups = list(both = 1:2))$importance$name, c("both", "V3"))
   expect_error(shuffle(model, x, table$y, features = 0), "from 1 to 3")
+  expect_error(shuffle(identity, x, table$y), "returns 3 columns")
 })
 
 test_that("losses written in R, costs and priors follow the levels", {

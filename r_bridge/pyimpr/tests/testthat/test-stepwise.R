@@ -26,9 +26,10 @@ test_that("nodes count from 1 and lead to the prediction", {
   nodes <- pyimp_nodes(tree)
   at <- 1
   while (nodes$kind[at] != "leaf") {
-    at <- if (nodes$kind[at] == "merge" || table[1, nodes$feature[at]] <= nodes$threshold[at]) nodes$left[at] else nodes$right[at]
+    goes_left <- nodes$kind[at] == "merge" || table[1, nodes$feature[at]] <= nodes$threshold[at]
+    at <- nodes[at, if (goes_left) "left" else "right"]
   }
-  expect_equal(predict(tree, table[1, ]), data.frame(y = nodes$y[at]))
+  expect_equal(predict(tree, table[1, ]), data.frame(y = nodes$`mean y`[at]))
   expect_identical(nodes$left[at], NA_integer_)
   expect_error(pyimp_nodes(tree, 0), "from 1 to 1")
 })

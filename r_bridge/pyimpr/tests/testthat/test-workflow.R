@@ -40,6 +40,7 @@ test_that("multiway's settings of one mode apply, with peaks counted from 1", {
   expect_equal(abs(cor(weights(Bfixed = matrix(1:5)), 1:5)), 1)
   expect_identical(weights(Bstruc = matrix(c(TRUE, FALSE, TRUE, TRUE, TRUE)))[2], 0)
   expect_identical(which.max(weights(const = c(B = "uninon"), Bmodes = matrix(c(5, 5)))), 5L)
+  expect_error(weights(const = c(B = "uninon"), Bmodes = matrix(c(1, 6))), "Bmodes must hold whole numbers from 1 to 5")
   line <- weights(const = c(B = "smooth"), control = list(df = c(NA, 2, NA), degree = c(NA, 1, NA)))
   expect_equal(diff(line, differences = 2), rep(0, 3))
 })
@@ -104,6 +105,8 @@ test_that("PCA takes samples in rows, or in columns", {
   fit <- quick_cpfa(as.data.frame(flat), data$y, model = "pca")
   expect_equal(quick_cpfa(t(flat), data$y, model = "pca", cmode = 2)$measures, fit$measures)
   expect_equal(quick_cpfa(data$X, data$y, model = "pca")$measures, fit$measures)
+  tuned <- quick_tune(iris[1:4], iris$Species, model = "pca")
+  expect_identical(predict(tuned, iris[5:1]), predict(tuned))
 })
 
 test_that("simulated data are in R's layout and follow set.seed", {

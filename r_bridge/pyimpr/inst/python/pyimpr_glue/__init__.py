@@ -14,12 +14,12 @@ def run(task: str, arguments: dict[str, Any], r_names: dict[str, Any]) -> dict[s
     `r_names` gives R's name for each Python argument that a message may mention.
     """
     module, name = task.split(".")
-    function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
     names, answer = from_r(r_names), {}
     with warnings.catch_warnings(record=True) as caught:
         # Python shows a warning once in a session; R users expect it from every call.
         warnings.filterwarnings("always", category=UserWarning)
         try:
+            function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
             keywords = from_r(arguments)
             answer["value"] = to_r(function(**keywords))
             if isinstance(stream := keywords.get("random_state"), SessionStream):

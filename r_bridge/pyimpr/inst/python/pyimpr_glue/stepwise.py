@@ -45,11 +45,7 @@ def predict(model: Any, X: pd.DataFrame) -> Any:
 def nodes(model: Any, tree: int) -> pd.DataFrame:
     """Return the table of one tree's nodes. A leaf's children are 0."""
     table = model.node_table(tree - 1)
-    # By position, since a response may be called "node" or "left" too.
-    for name in ("node", "left", "right"):
-        place = list(table.columns).index(name)
-        table.isetitem(place, table.iloc[:, place] + 1)
-    return table
+    return table.assign(**{name: table[name] + 1 for name in ("node", "left", "right")})
 
 
 def draw_tree(model: Any, tree: int, inches: list[float], max_depth: int | None = None) -> np.ndarray:

@@ -17,6 +17,8 @@ _PHRASES = {
     r"\bpyimp\.LongTable\b": "pyimp_long_table()",
     r"\b(?:pyimp\.)?(cpfa|tunecpfa|pficpfa|cpm|permutation_importance)\b": r"pyimp_\1()",
     r"\bwilks_importance\b": "pyimp_importance()",
+    r"\bn_components\b": "nfac",
+    r" A single sample is \[sample\]\.": "",
     r"\[": "c(",
     r"\]": ")",
 }
