@@ -1,9 +1,11 @@
 """The cpfa workflow through pyimp and through R's cpfa package."""
 
+import functools
 import inspect
 import time
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,8 @@ _NOT_IN_R = {
 }
 _WORKFLOW = {name: each.default for name, each in list(inspect.signature(cpfa).parameters.items())[3:]}
 _IMPORTANCE = set(list(inspect.signature(pficpfa).parameters)[1:]) - set(_WORKFLOW)
+_OTHER_SPLITS = "The defaults also draw other splits, so part of that is chance."
+_APART = "The random methods ran apart, one nfac at a time, so that both sides had the same starts."
 _R_GRIDS = {"rda_alpha": "rda.alpha", "max_depth": "max.depth"}
 
 
@@ -76,7 +80,10 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
         seconds["pyimp"] += time.perf_counter() - start
         record = _run_in_r(study, result, r_options | part, None if obstacle else shuffling)
         seconds["R"] += record["seconds"]
-        pair = Pair(result, record, study.samples.values, r_options, shuffling, importance, n_refits)
+        jittered = functools.cache(functools.partial(_run_jittered, study, result, r_options | part))
+        pair = Pair(
+            result, record, study.samples.values, r_options, shuffling, importance, n_refits, jittered
+        )
         checks += check_workflow(pair)
         if obstacle:
             checks += [
@@ -86,14 +93,13 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         seeds = [seed % 2**32 for seed in r_options["seeds"]]
         default = cpfa(X, y, z, **options | {"r_compatible": False, "seeds": seeds, "foldid": None})
-    notes = ["The random methods ran apart, one nfac at a time, so that both sides had the same starts."]
     return Comparison(
         f"cpfa with {study.layout.model} on {len(study.y)} samples",
         checks,
         seconds,
         with_pyimp(versions),
         _defaults(results, default, shuffling),
-        notes if len(results) > 1 else [],
+        [_OTHER_SPLITS, _APART] if len(results) > 1 else [_OTHER_SPLITS],
     )
 
 
@@ -208,6 +214,12 @@ def _run_in_r(
     return fetch(
         "run_cpfa", values, study.y, z, options, shuffling and importance, given.get("random_state", 1)
     )
+
+
+def _run_jittered(study: Study, result: CPFAResult, options: dict[str, Any]) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    values = [each * (1 + 1e-13 * rng.normal(size=each.shape)) for each in study.samples.values]
+    return _run_in_r(replace(study, samples=replace(study.samples, values=values)), result, options, None)
 
 
 def _defaults(compatible: list[CPFAResult], default: CPFAResult, shuffling: dict[str, Any]) -> pd.DataFrame:

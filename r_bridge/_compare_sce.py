@@ -71,7 +71,7 @@ def compare_sce(X: Any, Y: Any, *, X_test: Any = None, ensemble: bool = True, **
         {"pyimp": seconds, "R": record["seconds"]},
         with_pyimp(versions),
         _defaults(model, default),
-        [],
+        ["The defaults also draw other rows and columns, so part of that is chance."] if ensemble else [],
     )
 
 

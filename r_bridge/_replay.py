@@ -3,7 +3,7 @@
 Repeating a stage from R's own inputs shows whether a gap arises in it or is inherited.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,13 +12,17 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from pyimp.workflow import ComponentImportance, CPFAResult
+from pyimp.workflow import MEASURES, ComponentImportance, CPFAResult, pficpfa
 from pyimp.workflow._alignment import align_components
 from pyimp.workflow._methods import Classifier, check_methods
 from pyimp.workflow._replication import Features, Replication
 from pyimp.workflow._samples import Values
 
 EXACT_METHODS = ("PLR", "RDA")
+ROUNDING = 1e-10
+# Neighbours on glmnet's path differ by a tenth.
+_LAMBDA_TOLERANCE = 0.01
+_KEYS = ["method", "metric", "nfac", "feature"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,10 @@ class Pair:
         The samples, first axis first.
     options, shuffling : dict
         The arguments of R's cpfa, and those of pyimp's pficpfa.
+    jittered : function, optional
+        Returns R's record for data that differ by rounding alone.
+    mimic : bool
+        Whether the replays undo the two ways in which pyimp's SVM and GBM depart from R's on purpose.
     """
 
     result: CPFAResult
@@ -70,6 +78,8 @@ class Pair:
     shuffling: dict[str, Any]
     importance: ComponentImportance | None
     n_refits: int
+    jittered: Callable[[], dict[str, Any]] | None = None
+    mimic: bool = False
 
     def fits(self, nfac: int | None = None) -> Iterator[Fit]:
         """Yield the fits of one nfac, or of all, replication by replication."""
@@ -93,13 +103,38 @@ class Pair:
             [self._replay(0)] * self.n_refits if is_exact else list(map(self._replay, range(self.n_refits)))
         )
 
+    @cached_property
+    def mimicking(self) -> "Pair":
+        """The same pair with `mimic` set."""
+        return replace(self, mimic=True)
+
+    @cached_property
+    def their_importance(self) -> pd.DataFrame:
+        """R's table, indexed by method, metric, nfac and feature."""
+        table = pd.DataFrame(self.record["importance"]).assign(feature=lambda rows: rows["feature"] + 1)
+        return table.set_index(_KEYS).sort_index()
+
+    def importance_table(self, importance: ComponentImportance) -> pd.DataFrame:
+        """Lay out pyimp's table as `their_importance` is."""
+        table = importance.to_frame().set_index(_KEYS).sort_index()[self.their_importance.columns]
+        # R drops an nfac of which safealign keeps only the target.
+        return table[(table["n"] > 1) | table.index.isin(self.their_importance.index)]
+
+    @cached_property
+    def importance_draws(self) -> list[pd.DataFrame]:
+        """The importance of each replay, with shuffles of its own."""
+        return [
+            self.importance_table(pficpfa(each, **self.shuffling | {"random_state": seed}))
+            for seed, each in enumerate(self.replays)
+        ]
+
     def _replay(self, seed: int) -> CPFAResult:
         replications = [replace(each, features={}, classifiers={}) for each in self.result.replications]
         labels: list[list[Any]] = [[] for _ in replications]
         for fit in self.fits():
             features = replace(fit.ours, train=fit.array("train_features"), test=fit.array("test_features"))
             own_seed = seed * len(replications) + fit.number
-            classifiers = {name: _as_in_r(fit, name, own_seed) for name in self.result.methods}
+            classifiers = {name: _as_in_r(fit, name, own_seed, self.mimic) for name in self.result.methods}
             replications[fit.number].features[fit.nfac] = features
             replications[fit.number].classifiers[fit.nfac] = classifiers
             labels[fit.number].append(
@@ -115,10 +150,49 @@ class Pair:
         return replace(self.result, replications=replications, predicted=predicted, alignment=alignment)
 
 
-def _as_in_r(fit: Fit, method: str, seed: int) -> Classifier:
+def _as_in_r(fit: Fit, method: str, seed: int, mimic: bool) -> Classifier:
     model = fit.refit(method, fit.theirs[method], seed)
     if method == "PLR":
         # glmnet stops a little short of the optimum, which can turn a prediction near the boundary.
         coefficients = np.atleast_2d(fit.theirs["PLR"]["coef"])
         model.intercept_, model.coef_ = coefficients[:, 0], coefficients[:, 1 : model.n_features_in_ + 1]
+    elif mimic and method == "SVM":
+        first, second = np.log(fit.replication.class_weights)[
+            np.array(np.triu_indices(len(model.classes_), 1))
+        ]
+        model.sigmoids_[:, 0] -= first - second
+    elif mimic and method == "GBM":
+        model = _RoundedDown(model, np.sort(fit.array("train_features"), axis=0))
     return Classifier(model, pd.DataFrame(), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _RoundedDown:
+    """Trees that see each feature as the next training value below, as if they cut at the one above."""
+
+    model: Any
+    ranked: np.ndarray
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        ranks = [np.searchsorted(*both, side="right") for both in zip(self.ranked.T, X.T, strict=True)]
+        below = np.maximum(np.transpose(ranks) - 1, 0)
+        return self.model.predict_proba(np.take_along_axis(self.ranked, below, axis=0))
+
+
+def grid_row(classifier: Classifier, point: dict[str, Any]) -> int | None:
+    """Return the row of pyimp's grid that holds a point of R's."""
+    grid = classifier.grid.drop(columns="cv_error").rename(columns={"rda_alpha": "alpha"})
+    wanted = np.array([point[name] for name in grid])
+    gaps = np.abs(grid.to_numpy(float) - wanted) / np.where(wanted > 0, wanted, 1)
+    is_near = (gaps <= np.where(grid.columns == "lambda", _LAMBDA_TOLERANCE, 1e-9)).all(axis=1)
+    return int(np.argmin(np.where(is_near, gaps.sum(axis=1), np.inf))) if is_near.any() else None
+
+
+def listed_measures(measures: dict[str, Any]) -> np.ndarray:
+    """Return R's eleven measures in pyimp's order."""
+    return np.array([measures[name] for name in MEASURES], dtype=float)
+
+
+def predicted_labels(result: CPFAResult, fit: Fit, method: str) -> np.ndarray:
+    """Return the class codes that a result predicts for one fit's test samples."""
+    return result.predicted[fit.number][result.nfac.index(fit.nfac), result.methods.index(method)]

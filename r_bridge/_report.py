@@ -45,7 +45,7 @@ def largest_gap(ours: Any, theirs: Any) -> float:
     if ours.shape != theirs.shape or (np.isnan(ours) != np.isnan(theirs)).any():
         return np.inf
     with np.errstate(invalid="ignore"):
-        return float(np.nanmax(np.abs(ours - theirs).ravel().tolist() + [0.0]))
+        return float(np.fmax.reduce(np.abs(ours - theirs), axis=None, initial=0))
 
 
 def within(stage: str, part: str, gap: float, tolerance: float) -> Check:
@@ -121,7 +121,7 @@ class Comparison(Report):
         return self._worst_by("stage", "part")
 
     def to_frame(self) -> pd.DataFrame:
-        """Return each `stage`, with its worst `part` and that part's `verdict`, `gap`, `tolerance`, `reason`."""
+        """Return each `stage` and its worst `part`, with `verdict`, `gap`, `tolerance` and `reason`."""
         return self._worst_by("stage")
 
     def _worst_by(self, *fields: str) -> pd.DataFrame:
@@ -132,11 +132,11 @@ class Comparison(Report):
         return pd.DataFrame(asdict(worst(group)) for group in groups.values())
 
     def _report(self) -> tuple[str, pd.DataFrame]:
-        known = [each for each in self.checks if each.verdict == KNOWN]
-        reasons = [
-            f"Known ({', '.join(dict.fromkeys(each.stage for each in known if each.reason == reason))}): {reason}."
-            for reason in dict.fromkeys(each.reason for each in known)
-        ]
+        stages: dict[str, dict[str, None]] = {}
+        for each in self.checks:
+            if each.verdict == KNOWN:
+                stages.setdefault(each.reason, {})[each.stage] = None
+        reasons = [f"Known ({', '.join(where)}): {reason}." for reason, where in stages.items()]
         moved = self.defaults.loc[
             self.defaults["change"].abs().fillna(-1).groupby(self.defaults["kind"]).idxmax()
         ]

@@ -81,7 +81,9 @@ def _serology(folder: Path) -> Comparison:
 
 
 def _vowels(folder: Path) -> Comparison:
-    table = pd.read_csv(folder / "multiway/japanese_vowels.csv").query("split == 'train' and speaker <= 4")
+    table = pd.read_csv(folder / "multiway/japanese_vowels.csv").query("split == 'train'")
+    # Four of the nine speakers, since R takes minutes for them all.
+    table = table[table["speaker"].isin(table["speaker"].unique()[:4])]
     X = pyimp.LongTable(table, sample="utterance", modes="frame", value=table.filter(like="lpc").columns)
     return _workflow(X, "speaker", model="parafac2", nfac=2, nstart=2, nrep=2, const={"samples": "nonneg"})
 

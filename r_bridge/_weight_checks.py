@@ -15,7 +15,8 @@ TOLERANCE = 1e-4
 _PLACING_TOLERANCE = 5e-3
 _SAME_STARTS = {"uncons", "nonneg", "orthog"}
 _STARTS = "R draws other starts under this constraint, and pyimp's model fits the training data no worse"
-_PLACING = "R places Parafac2's test samples from a random start, and pyimp's weights fit each no worse"
+_UNSTABLE = "R's own Parafac2 weights move when the data change in the 13th digit, and pyimp's fit no worse"
+_PLACING = "R places Parafac2's test samples from a random start; signs aside, pyimp's weights fit no worse"
 _BATCH = (
     "R applies the sample mode's constraint across the test samples, and pyimp's weights fit each no worse"
 )
@@ -30,6 +31,8 @@ def check_weights(pair: Pair, fit: Fit) -> Iterator[Check]:
     training = within("weights", "training", gap, TOLERANCE)
     if training.verdict == DIFFERENT and not set(const) <= _SAME_STARTS:
         training = training.unless(_fits_no_worse(pair, fit), _STARTS)
+    if training.verdict == DIFFERENT and isinstance(model, Parafac2) and "nonneg" in const:
+        training = training.unless(_r_is_unstable(pair, fit) and _fits_no_worse(pair, fit), _UNSTABLE)
     yield training
 
     theirs = fit.array("test_features") * signs["train_features"]
@@ -74,12 +77,25 @@ def _places_no_worse(pair: Pair, fit: Fit, theirs: np.ndarray) -> bool:
         return False
     patterns, G = _patterns([model.weights_[mode] for mode in model.shared_modes_]), model.weights_.get("G")
     both = [(each * features.scale + features.center)[:, : fit.nfac] for each in (features.test, theirs)]
+    if G is not None:
+        # Each pattern of signs is an optimum of its own, and R's start picks one.
+        both[1] = np.copysign(both[1], both[0])
     for position, *scores in zip(fit.replication.test, *both, strict=True):
         sample = pair.values[position]
         our_loss, their_loss = (_loss(sample, each, patterns, G) for each in scores)
         if our_loss > their_loss + 1e-7 * np.sum(sample**2):
             return False
     return True
+
+
+def _r_is_unstable(pair: Pair, fit: Fit) -> bool:
+    """Ask R again. Where a sample's weight touches 0, its projection is not unique and rounding picks one."""
+    if pair.jittered is None:
+        return False
+    [again] = [
+        each for each in pair.jittered()["replications"][fit.number]["models"] if each["nfac"] == fit.nfac
+    ]
+    return _relative_gap(fit.array("train_features"), again["train_features"]) > TOLERANCE
 
 
 def _fits_no_worse(pair: Pair, fit: Fit) -> bool:

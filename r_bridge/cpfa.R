@@ -84,7 +84,7 @@ model_record <- function(out, i, m, train) {
   for (method in out$method) {
     fit <- out$opt.model[[i]][[m]][[match(method, names(TUNED))]]
     tuned <- lapply(TUNED[[method]], function(name) out$opt.tune[[i]][m, name])
-    prob <- probabilities(method, fit, model$test_features, model$train_features, train$y)
+    prob <- probabilities(method, fit, model$test_features, model$train_features, train$y, tuned$lambda)
     labels <- max.col(prob, "first") - 1L
     level <- seq_len(nlevels(out$y)) - 1L
     truth <- as.integer(out$y)[out$testIDs[[i]]] - 1L
@@ -93,7 +93,7 @@ model_record <- function(out, i, m, train) {
       measures = as.list(out$measure[paste0("fac.", nfac, tolower(method)), , i]),
       stored_measures = as.list(cpfa::cpm(truth, labels, level = level)$class.eval)
     ))
-    if (method == "PLR") model$PLR$coef <- plr_coefficients(fit, fit$lambda.min)
+    if (method == "PLR") model$PLR$coef <- plr_coefficients(fit, tuned$lambda)
   }
   Filter(Negate(is.null), model)
 }
@@ -106,13 +106,13 @@ plr_coefficients <- function(fit, lambda) {
   if (is.list(coefficients)) t(sapply(coefficients, as.numeric)) else as.numeric(coefficients)
 }
 
-probabilities <- function(method, fit, x, train, y) {
+probabilities <- function(method, fit, x, train, y, lambda) {
   predict <- stats::predict
   # Some of these draw to break ties, which must not move the stream that the starts come from.
   state <- get(".Random.seed", globalenv())
   on.exit(assign(".Random.seed", state, globalenv()))
   prob <- switch(method,
-    PLR = predict(fit, padded(x), s = "lambda.min", type = "response"),
+    PLR = predict(fit, padded(x), s = lambda, type = "response"),
     SVM = attr(predict(fit, x, probability = TRUE), "probabilities")[, levels(y)],
     RF = predict(fit, x, type = "prob"),
     NN = if (nlevels(y) == 2) predict(fit, x)[, 2] else proportions(predict(fit, x), 1),
@@ -140,6 +140,6 @@ plr_paths <- function(train, options, precision = list(maxit = 1e6)) {
 converged_plr <- function(train, options) {
   paths <- plr_paths(train, options, list(maxit = 1e7, thresh = 1e-14))
   best <- paths[[which.min(sapply(paths, `[[`, "cv_error"))]]
-  prob <- probabilities("PLR", best$fit, train$test, train$features, train$y)
+  prob <- probabilities("PLR", best$fit, train$test, train$features, train$y, best$fit$lambda.min)
   list(alpha = best$alpha, lambda = best$fit$lambda.min, test_prob = prob)
 }
