@@ -8,6 +8,7 @@ from .multiway import Constraint as Constraint
 from .multiway import FitWarning as FitWarning
 from .multiway import Parafac as Parafac
 from .multiway import Parafac2 as Parafac2
+from .multiway import core_consistency as core_consistency
 from .permutation import CustomLoss as CustomLoss
 from .permutation import permutation_importance as permutation_importance
 from .stepwise import SCA as SCA

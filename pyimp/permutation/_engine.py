@@ -82,11 +82,18 @@ def measure(
     del outputs
     n_tasks = _count_tasks(job, plan, width, len(features), count_workers(n_jobs))
     # Dealt like cards, since neighbouring features tend to cost alike.
-    tasks = ((job, plan, features[first::n_tasks]) for first in range(n_tasks))
+    tasks = ((features[first::n_tasks],) for first in range(n_tasks))
     rises: list[list[Rise]] = [[] for _ in features]
-    for first, result in enumerate(
-        parallel_map(_run, tasks, total=n_tasks, n_jobs=n_jobs, progress=progress, description="Shuffling")
-    ):
+    results = parallel_map(
+        _run,
+        tasks,
+        shared=(job, plan),
+        total=n_tasks,
+        n_jobs=n_jobs,
+        progress=progress,
+        description="Shuffling",
+    )
+    for first, result in enumerate(results):
         rises[first::n_tasks] = result
     return np.array([job.truth.weights @ each if each.ndim else each for each in intact]), rises
 

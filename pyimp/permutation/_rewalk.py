@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pyimp._kernel import inlined, lean_kernel
 from pyimp.permutation._data import Replacement, Table, blocks
 from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
-from pyimp.trees._compiling import inlined, lean_kernel
 from pyimp.trees.table import TreeSum
 
 MAX_SHUFFLES = 32  # The shuffles of one walk are the bits of an integer.

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._kernel import subroutine
-from pyimp.trees._compiling import lean_kernel
+from pyimp._kernel import lean_kernel, subroutine
 from pyimp.trees.table import LEAF
 
 TIE = 1e-12

@@ -73,12 +73,17 @@ def grow_ensemble(
     X: np.ndarray, sample: Sample, rules: Rules, draws: Draws, n_jobs: int | None, progress: bool
 ) -> tuple[ClusterTrees, np.ndarray]:
     """Return the trees and their out-of-bag scores."""
-    # The tasks carry the data as plain arrays, which a cluster receives once.
-    tasks = [(rules, batch, X, *sample) for _, batch in draws.batches()]
+    tasks = [(batch,) for _, batch in draws.batches()]
     parts: list[ClusterTrees] = []
     scores = []
     for trees, score in parallel_map(
-        _grow_batch, tasks, total=len(tasks), n_jobs=n_jobs, progress=progress, description="Batches of trees"
+        _grow_batch,
+        tasks,
+        shared=(X, sample, rules),
+        total=len(tasks),
+        n_jobs=n_jobs,
+        progress=progress,
+        description="Batches of trees",
     ):
         if not parts:
             # Only a grown tree tells how large they get. Joining the parts takes a second copy.
@@ -88,10 +93,7 @@ def grow_ensemble(
     return ClusterTrees.concatenate(parts), np.concatenate(scores)
 
 
-def _grow_batch(
-    rules: Rules, draws: Draws, X: np.ndarray, *fields: np.ndarray
-) -> tuple[ClusterTrees, np.ndarray]:
-    sample = Sample(*fields)
+def _grow_batch(X: np.ndarray, sample: Sample, rules: Rules, draws: Draws) -> tuple[ClusterTrees, np.ndarray]:
     grower = Grower(sample, rules, draws.columns.shape[1])
     out_of_bag = np.ones((len(draws.columns), len(X)), dtype=bool)
     for tree, columns in enumerate(draws.columns):

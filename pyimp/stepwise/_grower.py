@@ -1,7 +1,7 @@
 """Growing trees: rounds of cutting and merging on presorted columns."""
 
 import zlib
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ CUTTING_ROUNDS = 11
 VISITS = 10**8  # Cells that the cutting kernel reads before it returns, so that Ctrl-C is heard.
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Sample:
     """Training data as the kernels read it, one variable to a row.
 
     Attributes
@@ -34,6 +35,10 @@ class Sample(NamedTuple):
     origin: np.ndarray
     unit: np.ndarray
 
+    def __sizeof__(self) -> int:
+        # This is how joblib sees that the object is large, and so sends it to a cluster once.
+        return sum(array.nbytes for array in vars(self).values())
+
     @classmethod
     def prepare(cls, X: np.ndarray, Y: np.ndarray) -> "Sample":
         """Sort the columns of `X`, and rescale those of `Y` without rounding them."""
@@ -45,7 +50,7 @@ class Sample(NamedTuple):
     def take(self, rows: np.ndarray) -> "Sample":
         """Return the sample that lists `rows` one by one."""
         values = self.values.take(rows, axis=1)
-        return self._replace(values=values, presorted=_presort(values), Y=self.Y.take(rows, axis=1))
+        return replace(self, values=values, presorted=_presort(values), Y=self.Y.take(rows, axis=1))
 
     def content_order(self) -> np.ndarray:
         """List the columns in an order that depends on their ups and downs, not on where they stand."""
@@ -66,7 +71,9 @@ class Grower:
     def __init__(self, sample: Sample, rules: Rules, n_columns: int) -> None:
         p, n = sample.Y.shape
         # Other processes receive arrays read-only, which kernels take for another type.
-        self._sample = Sample(*(np.require(array, requirements=["W", "E"]) for array in sample))
+        self._sample = Sample(
+            *(np.require(array, requirements=["W", "E"]) for array in vars(sample).values())
+        )
         self._rules = rules
         self._critical = critical_gains(n, p, rules.alpha)
         # Under R's rules, groups with a singular scatter merge however far apart they are.

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -145,21 +145,25 @@ def _of_model(
     null = np.empty((model.n_features_in_, count))
     if count:
         source, sample = random_source(random_state), model._sample()
-        # The tasks carry the data as plain arrays, which a cluster receives once, and no grown trees.
+        # Workers need the settings, but not the grown trees.
         blank = copy.copy(model)
         del blank.trees_, blank.X_train_, blank.y_train_
-        tasks = ((blank, oob_weight, source.seed(number), model.X_train_, *sample) for number in range(count))
+        tasks = ((source.seed(number),) for number in range(count))
         refits = parallel_map(
-            _refit, tasks, total=count, n_jobs=n_jobs, progress=progress, description="Refits"
+            _refit,
+            tasks,
+            shared=(blank, model.X_train_, sample, oob_weight),
+            total=count,
+            n_jobs=n_jobs,
+            progress=progress,
+            description="Refits",
         )
         null[:] = np.column_stack(list(refits))
     return WilksImportance(tuple(model._feature_names()), shares(model._importance(oob_weight)), null)
 
 
-def _refit(
-    blank: StepwiseModel, oob_weight: bool, seed: int, X: np.ndarray, *arrays: np.ndarray
-) -> np.ndarray:
-    model, sample, source = copy.copy(blank), Sample(*arrays), NumpySource(seed)
+def _refit(blank: StepwiseModel, X: np.ndarray, sample: Sample, oob_weight: bool, seed: int) -> np.ndarray:
+    model, source = copy.copy(blank), NumpySource(seed)
     model.X_train_ = X
-    model._regrow(sample._replace(Y=sample.Y.take(source.sample(len(X), len(X)), axis=1)), source)
+    model._regrow(replace(sample, Y=sample.Y.take(source.sample(len(X), len(X)), axis=1)), source)
     return shares(model._importance(oob_weight))

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._kernel import subroutine
+from pyimp._kernel import lean_kernel, subroutine
 from pyimp.stepwise._cutting import DEPENDENT, PERFECT
-from pyimp.trees._compiling import lean_kernel
 from pyimp.trees.table import LEAF
 
 # The columns of the index: the position in the list, that position negated unless the node is lonely, 1 if

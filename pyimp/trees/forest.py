@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pyimp._kernel import lean_kernel
 from pyimp.trees._cart import Batch, Rules, grow_batches
-from pyimp.trees._compiling import lean_kernel
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 

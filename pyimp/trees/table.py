@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit, softmax
 
-from pyimp.trees._compiling import lean_kernel, pick
+from pyimp._kernel import lean_kernel, pick
 
 LEAF = -1
 _ROWS = 1024  # Rows walked through a tree together.

@@ -1,5 +1,6 @@
 """Fitting replications: preprocess, decompose and project, then tune each method."""
 
+import copy
 import warnings
 import zlib
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from pyimp.multiway import DEGENERATE, PCA, FitWarning
 from pyimp.workflow._methods import Classifier, Method
 from pyimp.workflow._plan import Plan
 from pyimp.workflow._preprocess import Preprocessor, fit_steps
-from pyimp.workflow._samples import Samples, Values, take
+from pyimp.workflow._samples import Values, take
 from pyimp.workflow._study import Study
 
 # Keys of the branches of a replication's random source.
@@ -114,16 +115,20 @@ def fit_components(template: Any, values: Values, source: RandomSource) -> Any:
     return clone(template).set_params(random_state=source).fit(values).set_params(random_state=None)
 
 
-def _decompose(
-    samples: Samples, labels: np.ndarray, z: np.ndarray, plan: Plan, draw: Draw, ragged: bool
-) -> tuple[Preprocessor, dict[int, Features]]:
+def _decompose(study: Study, plan: Plan, draw: Draw) -> tuple[Preprocessor, dict[int, Features]]:
+    values, labels, z = study.samples.values, study.layout.classes[study.y[draw.train]], study.z
     preprocessor, train = fit_steps(
-        plan.steps, take(samples.values, draw.train), labels, ragged=ragged, seed=draw.source.seed(_STEPS)
+        plan.steps,
+        take(values, draw.train),
+        labels,
+        ragged=study.layout.ragged,
+        seed=draw.source.seed(_STEPS),
     )
-    test = preprocessor.transform(take(samples.values, draw.test)) if len(draw.test) else None
-    features = {}
+    test = preprocessor.transform(take(values, draw.test)) if len(draw.test) else None
+    # A copy, because a cluster may run this task again, and R's single stream would have moved on.
+    source, features = copy.deepcopy(draw.source), {}
     for nfac, template in plan.models.items():
-        model = fit_components(template, train, draw.source.branch(_STARTS, nfac))
+        model = fit_components(template, train, source.branch(_STARTS, nfac))
         weights = model.weights_["samples"]
         projected = np.empty((0, nfac)) if test is None else model.transform(test)
         features[nfac] = _standardised(
@@ -160,15 +165,16 @@ def fit_replications(
 ) -> list[Replication]:
     """Fit every model and method of the plan on each draw's training samples."""
     _check_feasible(study, plan, draws, n_jobs)
-    labels = study.layout.classes[study.y]
     class_weights = [plan.weighting.for_training(study.y[draw.train]) for draw in draws]
     run: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
     # The matrices are small, so BLAS threads cost time, and their rounding would tie results to n_jobs.
     with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore", category=FitWarning):
-        splits = [
-            (study.samples, labels[draw.train], study.z, plan, draw, study.layout.ragged) for draw in draws
-        ]
-        parts = list(parallel_map(_decompose, splits, total=len(splits), description="components", **run))
+        splits = [(draw,) for draw in draws]
+        parts = list(
+            parallel_map(
+                _decompose, splits, shared=(study, plan), total=len(splits), description="components", **run
+            )
+        )
         fits = [
             (
                 method,

@@ -87,10 +87,6 @@ class Samples:
             else sum(each.nbytes for each in self.values)
         )
 
-    def __sizeof__(self) -> int:
-        # This is how joblib sees that the object is large, and so sends it to a cluster once.
-        return self.nbytes
-
     def beside(self, given: Any, name: str) -> Any:
         """Return what an argument such as `y` holds for each sample, in the samples' order."""
         if given is None:

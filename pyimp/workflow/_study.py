@@ -84,6 +84,10 @@ class Study:
     groups: np.ndarray
     layout: Layout
 
+    def __sizeof__(self) -> int:
+        # This is how joblib sees that the object is large, and so sends it to a cluster once.
+        return self.samples.nbytes
+
 
 def _as_table(z: Any) -> Any:
     if isinstance(z, pd.Series) and z.name is not None:

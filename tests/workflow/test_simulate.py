@@ -99,6 +99,7 @@ def test_distributions_take_rs_parameters(options, median, mean):
 @pytest.mark.parametrize(
     ("model", "modes"), [("parafac", 3), ("parafac", 4), ("parafac2", 3), ("parafac2", 4), ("pca", 2)]
 )
+@pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
 def test_the_output_goes_straight_into_cpfa(model, modes):
     data = pyimp.simcpfa(model=model, modes=modes, corresp=0.6, corrpred=0.5, random_state=2)
 
