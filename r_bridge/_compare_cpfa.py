@@ -91,8 +91,8 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
             ]
         results.append(result)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        seeds = [seed % 2**32 for seed in r_options["seeds"]]
-        default = cpfa(X, y, z, **options | {"r_compatible": False, "seeds": seeds, "foldid": None})
+        options.update(r_compatible=False, seeds=[seed % 2**32 for seed in r_options["seeds"]], foldid=None)
+        default = cpfa(X, y, z, **options)
     return Comparison(
         f"cpfa with {study.layout.model} on {len(study.y)} samples",
         checks,

@@ -182,7 +182,7 @@ def _step(tree: ClusterTrees, node: int) -> tuple[Any, ...]:
 def _history(tree: ClusterTrees) -> list[tuple[Any, ...]]:
     """Return the cuts and merges in the order in which they were made."""
     left = tree.nodes.left
-    return sorted((left[node], node, _step(tree, node)) for node in np.flatnonzero(left != LEAF))
+    return sorted((left[node], node, _step(tree, node)) for node in np.flatnonzero(left != LEAF).tolist())
 
 
 def _disputes(ours: ClusterTrees, theirs: ClusterTrees) -> tuple[set[tuple[int, int]], float]:

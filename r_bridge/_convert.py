@@ -53,8 +53,8 @@ def _vector(column: pd.Series) -> Any:
         codes = column.cat.codes.to_numpy().astype(np.int32)
         levels = r.baseenv["as.character"](_vector(pd.Series(column.cat.categories)))
         kind = ["ordered", "factor"] if column.cat.ordered else "factor"
-        vector = r.IntSexpVector(np.where(codes < 0, _NA_INTEGER, codes + 1).tolist())
-        return _with(vector, levels=levels, **{"class": kind})
+        factor = r.IntSexpVector(np.where(codes < 0, _NA_INTEGER, codes + 1).tolist())
+        return _with(factor, levels=levels, **{"class": kind})
     column = column.convert_dtypes() if column.dtype == object else column
     if column.dtype.kind in "cmM":
         raise ValueError(
@@ -64,7 +64,7 @@ def _vector(column: pd.Series) -> Any:
         texts = zip(column, column.isna(), strict=True)
         return r.StrSexpVector([r.NA_Character if missing else str(each) for each, missing in texts])
     numbers = np.array(column.to_numpy(dtype=np.float64, na_value=np.nan))
-    vector = r.FloatSexpVector.from_memoryview(memoryview(numbers)) if len(numbers) else r.FloatSexpVector([])
+    vector = r.FloatSexpVector.from_memoryview(numbers.data) if len(numbers) else r.FloatSexpVector([])
     if column.dtype.kind == "b":
         return r.baseenv["as.logical"](vector)
     is_integer = column.dtype.kind in "iu" and not (np.abs(numbers) >= 2**31).any()

@@ -30,7 +30,7 @@ def check_random_tuning(pair: Pair, method: str, nfac: int) -> Check:
         row = grid_row(own, fit.theirs[method])
         theirs.append(np.inf if row is None else errors[:, row].mean())
         steps.append(1 / len(fit.y))
-    return among("tuning", f"{method} CV error", np.mean(draws, axis=0), np.mean(theirs), np.mean(steps))
+    return among("tuning", f"{method} CV error", np.mean(draws, axis=0), np.mean(theirs), min(steps))
 
 
 def check_random_measures(pair: Pair, method: str) -> Iterator[Check]:

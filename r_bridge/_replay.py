@@ -5,7 +5,7 @@ Repeating a stage from R's own inputs shows whether a gap arises in it or is inh
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -123,9 +123,9 @@ class Pair:
     @cached_property
     def importance_draws(self) -> list[pd.DataFrame]:
         """The importance of each replay, with shuffles of its own."""
+        shuffle = partial(pficpfa, **self.shuffling)
         return [
-            self.importance_table(pficpfa(each, **self.shuffling | {"random_state": seed}))
-            for seed, each in enumerate(self.replays)
+            self.importance_table(shuffle(each, random_state=seed)) for seed, each in enumerate(self.replays)
         ]
 
     def _replay(self, seed: int) -> CPFAResult:

@@ -82,7 +82,7 @@ def stepwise_from_r(model: Any, X: Any = None, y: Any = None, **options: Any) ->
     ----------
     model : rpy2 object, or the path of an .rds file
     X, y : optional
-        The training data, for measures of fit and permutation p-values. R's SCE holds them already, except
+        The training data, for `summary`, measures of fit and p-values. R's SCE holds them already, except
         for a predictor that no tree was given, which then reads as 0. R's SCA holds none.
     **options
         `min_samples`, `alpha` or `resolution`, needed only if the call of an SCA gave it as a variable.
@@ -109,13 +109,15 @@ def stepwise_from_r(model: Any, X: Any = None, y: Any = None, **options: Any) ->
     options = {"min_samples": rules.min_samples, "alpha": rules.alpha, "resolution": rules.resolution}
     result: SCA | SCE = SCA(**options, r_compatible=True)
     if parts["kind"] == "SCE":
-        size = {"n_estimators": len(parts["trees"]), "max_features": len(parts["trees"][0]["features"])}
-        result = SCE(**options, **size, r_compatible=True)
+        n_trees, n_columns = len(parts["trees"]), len(parts["trees"][0]["features"])
+        result = SCE(**options, n_estimators=n_trees, max_features=n_columns, r_compatible=True)
     fit_features(result, pd.DataFrame(0.0, index=[0], columns=x_names))
     result.X_train_, Y = np.hsplit(_training_data(parts, X, y), [len(x_names)])
     result.X_train_, result.y_train_ = result.X_train_.copy(), (Y[:, 0] if len(y_names) == 1 else Y).copy()
     result.rules_, result.response_names_, result.named_responses_ = rules, y_names, len(y_names) > 1
     adopt_trees(result, parts)
+    if not len(Y):
+        del result.X_train_
     return result
 
 

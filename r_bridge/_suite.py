@@ -59,7 +59,7 @@ def _table(n_responses: int) -> tuple[np.ndarray, np.ndarray]:
 def simulated_cases() -> Cases:
     """Return the comparisons that need no files."""
     covariate = np.random.default_rng(0).normal(size=90)
-    positive = {"model": "parafac2", "nfac": 2, "nstart": 2, "const": {"samples": "nonneg"}}
+    positive: dict[str, Any] = {"model": "parafac2", "nfac": 2, "nstart": 2, "const": {"samples": "nonneg"}}
     return {
         "parafac": lambda: _workflow(*simulate_samples((100, 8, 7)), nfac=[1, 2]),
         "parafac-4way": lambda: _workflow(

@@ -153,7 +153,7 @@ evaluations <- function(model, scope) {
   evaluate <- function(...) SCE::evaluate(model, Testing_data = scope$test, Training_data = scope$train, ...)
   list(
     evaluate = evaluation_record(evaluate(digits = 17), scope$y_names, as.numeric),
-    evaluate_text = evaluation_record(evaluate(), scope$y_names, trimws)
+    evaluate_text = evaluation_record(evaluate(), scope$y_names, as.character)
   )
 }
 
@@ -170,7 +170,7 @@ record_sce <- function(run, scope) {
 record_rfe <- function(run, scope) {
   result <- run()
   list(next_runif = stats::runif(1), rounds = lapply(seq_along(result$performances), function(i) {
-    text <- evaluation_record(result$performances[[i]], scope$y_names, trimws)
+    text <- evaluation_record(result$performances[[i]], scope$y_names, as.character)
     list(
       predictors = strsplit(result$summary$predictors[i], ", *")[[1]], evaluate_text = text,
       validation_r2 = as.numeric(text[[1]]$Validation$R2), testing_r2 = as.numeric(text[[1]]$Testing$R2),
