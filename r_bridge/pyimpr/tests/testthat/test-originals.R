@@ -45,6 +45,17 @@ test_that("r_compatible gives the numbers of SCE, and leaves R's stream where SC
   expect_equal(found$importance[match(wanted[[1]], found$name)], wanted[[2]])
 })
 
+test_that("r_compatible eliminates the predictors that SCE does", {
+  needs_original("SCE")
+  table <- table_data(70)[1:6]
+  arguments <- list(table[1:50, ], table[51:70, ], letters[1:5], "y", 8, 24, verbose = FALSE, parallel = FALSE)
+  theirs <- withr::with_seed(3, do.call(SCE::RFE_SCE, arguments))$importance_scores[[2]]
+  ours <- withr::with_seed(3, do.call(pyimp_RFE_SCE, c(arguments, r_compatible = TRUE)))$importances
+  last <- ours[ours$round == 2, ]
+  expect_setequal(last$name, theirs[[1]])
+  expect_equal(last$importance[match(theirs[[1]], last$name)], theirs[[2]])
+})
+
 test_that("every argument of the originals is accepted, in its place", {
   originals <- list(
     cpfa = c("cpfa", "tunecpfa", "pficpfa", "cpm", "simcpfa", "plotcpfa"),
