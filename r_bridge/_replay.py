@@ -123,7 +123,7 @@ class Pair:
     @cached_property
     def importance_draws(self) -> list[pd.DataFrame]:
         """The importance of each replay, with shuffles of its own."""
-        shuffle = partial(pficpfa, **self.shuffling)
+        shuffle: Any = partial(pficpfa, **self.shuffling)
         return [
             self.importance_table(shuffle(each, random_state=seed)) for seed, each in enumerate(self.replays)
         ]
