@@ -3,6 +3,10 @@ import os
 # Set before NumPy and matplotlib load. Test processes share the cores, so each keeps to one thread.
 os.environ.update(MPLBACKEND="Agg", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+# First, because conda's R needs its own C++ library to load before NumPy's.
+import r_bridge  # noqa: F401
+
+# isort: split
 import sys
 
 import pytest

@@ -10,11 +10,7 @@ from r_bridge._report import DIFFERENT, Check, among, largest_gap, within
 
 TWO_PLACINGS = "R scores one random placing of the test samples and keeps another, which scores otherwise"
 _PROBABILITY_STEP = 0.01
-# What `Pair.mimic` changes.
-_ON_PURPOSE = {
-    "SVM": "R's SVM probabilities ignore the class weights; with those taken out, pyimp's agree",
-    "GBM": "xgboost cuts at a training value and pyimp halfway between two; with cuts as there, they agree",
-}
+_OTHER_CUTS = "xgboost cuts at a training value and pyimp halfway between two; with cuts as there, they agree"
 
 
 def check_random_tuning(pair: Pair, method: str, nfac: int) -> Check:
@@ -45,10 +41,10 @@ def check_random_importance(pair: Pair, method: str) -> Iterator[Check]:
 
 def _or_mimicked(compare: Callable[[Pair, str], Iterator[Check]], pair: Pair, method: str) -> Iterator[Check]:
     checks = list(compare(pair, method))
-    if method not in _ON_PURPOSE or all(each.verdict != DIFFERENT for each in checks):
+    if method != "GBM" or all(each.verdict != DIFFERENT for each in checks):
         return iter(checks)
     both = zip(checks, compare(pair.mimicking, method), strict=True)
-    return (own.unless(again.verdict != DIFFERENT, _ON_PURPOSE[method]) for own, again in both)
+    return (own.unless(again.verdict != DIFFERENT, _OTHER_CUTS) for own, again in both)
 
 
 def _importance(pair: Pair, method: str) -> Iterator[Check]:

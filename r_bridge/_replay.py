@@ -68,7 +68,7 @@ class Pair:
     jittered : function, optional
         Returns R's record for data that differ by rounding alone.
     mimic : bool
-        Whether the replays undo the two ways in which pyimp's SVM and GBM depart from R's on purpose.
+        Whether the replays place GBM's cuts as xgboost does.
     """
 
     result: CPFAResult
@@ -91,7 +91,7 @@ class Pair:
     def retune(self, fit: Fit, method: str, seed: int = 0) -> Classifier:
         """Tune pyimp's classifier on R's training features."""
         grids = self.options.get("parameters")
-        [search] = check_methods(method, grids, self.result.classes, weights_given=False)
+        [search] = check_methods(method, grids, self.result.classes, self.result.rules, weights_given=False)
         folds, weights = fit.replication.folds, fit.replication.class_weights
         return search.fit(fit.array("train_features"), fit.y, folds, weights, seed)
 
@@ -137,9 +137,7 @@ class Pair:
             classifiers = {name: _as_in_r(fit, name, own_seed, self.mimic) for name in self.result.methods}
             replications[fit.number].features[fit.nfac] = features
             replications[fit.number].classifiers[fit.nfac] = classifiers
-            labels[fit.number].append(
-                [each.predict_proba(features.test).argmax(1) for each in classifiers.values()]
-            )
+            labels[fit.number].append([each.predict(features.test) for each in classifiers.values()])
         alignment = dict(self.result.alignment)
         for nfac in [int(each["nfac"]) for each in self.record["alignment"]]:
             modes = list(alignment[nfac].congruence)
@@ -156,14 +154,9 @@ def _as_in_r(fit: Fit, method: str, seed: int, mimic: bool) -> Classifier:
         # glmnet stops a little short of the optimum, which can turn a prediction near the boundary.
         coefficients = np.atleast_2d(fit.theirs["PLR"]["coef"])
         model.intercept_, model.coef_ = coefficients[:, 0], coefficients[:, 1 : model.n_features_in_ + 1]
-    elif mimic and method == "SVM":
-        first, second = np.log(fit.replication.class_weights)[
-            np.array(np.triu_indices(len(model.classes_), 1))
-        ]
-        model.sigmoids_[:, 0] -= first - second
     elif mimic and method == "GBM":
         model = _RoundedDown(model, np.sort(fit.array("train_features"), axis=0))
-    return Classifier(model, pd.DataFrame(), 0)
+    return Classifier(model, np.arange(len(fit.replication.class_weights)), pd.DataFrame(), 0)
 
 
 @dataclass(frozen=True, eq=False)

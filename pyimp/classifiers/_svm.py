@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyimp._checks import check_number
+from pyimp._checks import check_flag, check_number
 from pyimp._random import random_source
 from pyimp.classifiers._base import (
     Grid,
@@ -45,6 +45,8 @@ class SVM(GridClassifier):
         Larger values fit the training rows more closely.
     class_weight : "balanced", mapping or None, default "balanced"
         The weight of each row of a class. "balanced" gives every class the same total.
+    weighted_sigmoid : bool, default True
+        Whether the sigmoids follow the class weights too. In R they do not, which undoes the weights.
     random_state : int, numpy.random.Generator or None, default None
         Draws the inner folds.
 
@@ -62,8 +64,7 @@ class SVM(GridClassifier):
     Notes
     -----
     The machines are those of R's ``e1071::svm(scale = FALSE)``. The sigmoids differ: their folds are
-    stratified, they respect the class weights, and their slope is always positive. In R a sigmoid ignores
-    the weights, and on little data it can reverse its machine.
+    stratified and their slope is always positive. In R, on little data, a sigmoid can reverse its machine.
 
     Examples
     --------
@@ -83,22 +84,26 @@ class SVM(GridClassifier):
         gamma: float = 0.1,
         cost: float = 1.0,
         class_weight: Any = "balanced",
+        weighted_sigmoid: bool = True,
         random_state: Any = None,
     ) -> None:
         self.gamma = gamma
         self.cost = cost
         self.class_weight = class_weight
+        self.weighted_sigmoid = weighted_sigmoid
         self.random_state = random_state
 
     def _fit(self, train: Training, settings: dict[str, Any]) -> None:
         source, cost = random_source(self.random_state), settings["cost"]
+        weighted = check_flag(self.weighted_sigmoid, "weighted_sigmoid")
         n_pairs = train.n_classes * (train.n_classes - 1) // 2
         coef = np.zeros((n_pairs, len(train.y)))
         self.intercept_, self.sigmoids_ = np.empty(n_pairs), np.empty((n_pairs, 2))
         for pair, (_, _, rows, signs) in enumerate(_pairs(train)):
             dual, weights = Dual(train.X[rows], signs, settings["gamma"]), train.weights[rows]
             [coef[pair, rows]], [self.intercept_[pair]] = dual.solve(weights, [cost])
-            self.sigmoids_[pair] = _calibrate(dual, weights, cost, source.sample(len(rows), len(rows)))
+            order = source.sample(len(rows), len(rows))
+            self.sigmoids_[pair] = _calibrate(dual, weights, cost, order, weighted)
         support = coef.any(axis=0)
         self.support_vectors_, self.dual_coef_ = train.X[support], coef.compress(support, axis=1)
         self.gamma_ = settings["gamma"]
@@ -146,7 +151,9 @@ def _vote(train: Training, folds: np.ndarray, gamma: float, costs: Sequence[floa
     return votes.argmax(axis=0)
 
 
-def _calibrate(dual: Dual, weights: np.ndarray, cost: float, order: np.ndarray) -> tuple[float, float]:
+def _calibrate(
+    dual: Dual, weights: np.ndarray, cost: float, order: np.ndarray, weighted: bool
+) -> tuple[float, float]:
     """Return the offset and slope of the log odds, fitted on inner folds that are dealt in `order`.
 
     With no evidence for a positive slope, the decision value itself stands for the log odds.
@@ -163,7 +170,11 @@ def _calibrate(dual: Dual, weights: np.ndarray, cost: float, order: np.ndarray) 
         coef, intercept = dual.solve(weights * kept * (counts / np.bincount(codes[kept]))[codes], [cost])
         values[~kept] = decisions(dual.X[~kept], dual.X, dual.gamma, coef, intercept)[0]
     targets = np.array([1, counts[1] + 1]) / (counts + 2)
-    problem = Problem(values[:, None], np.stack([1 - targets[codes], targets[codes]]), weights)
+    problem = Problem(
+        values[:, None],
+        np.stack([1 - targets[codes], targets[codes]]),
+        weights if weighted else np.ones(len(order)),
+    )
     offset, slope = problem.solve(0.0, np.array([SLOPE_PRECISION / len(order)]))[0, 0]
     return (offset, slope) if slope > 0 else (0.0, 1.0)
 

@@ -8,9 +8,9 @@ from pyimp import classifiers, multiway, permutation, stepwise, workflow
 from pyimp.trees.table import NodeTable, TreeSum
 from pyimp.workflow._alignment import Alignment
 from pyimp.workflow._methods import Classifier
-from pyimp.workflow._plan import Rules
 from pyimp.workflow._preprocess import Preprocessor
 from pyimp.workflow._replication import Features, Replication
+from pyimp.workflow._rules import Rules
 from pyimp.workflow._samples import Axis
 from pyimp.workflow._study import Layout
 

@@ -297,8 +297,8 @@ def _shuffled_predictions(
 ) -> np.ndarray:
     """Return the predicted class codes, of shape (n_features, n_shuffles, n_methods, n_test)."""
     replacements = shuffled_columns(test, permutations, None if expect is None else expect(test, train))
-    # The engine has fast paths for estimators that it knows, so it gets the estimator itself if it can.
-    models = [each.estimator if hasattr(each.estimator, "predict_proba") else each for each in classifiers]
-    return np.stack(
-        [replaced_probabilities(model, test, replacements)[1].argmax(axis=-1) for model in models], axis=2
-    )
+    codes = [
+        each.order[replaced_probabilities(each.scorer, test, replacements)[1].argmax(axis=-1)]
+        for each in classifiers
+    ]
+    return np.stack(codes, axis=2)

@@ -14,6 +14,7 @@ from pyimp._checks import as_list, check_choice
 from pyimp._tables import check_unique, weights_by_class
 from pyimp.classifiers import GridClassifier, Tuning, cross_validate
 from pyimp.stepwise import SCEClassifier
+from pyimp.workflow._rules import Rules
 
 DEFAULT_METHODS = ("PLR", "SVM", "RF", "NN", "RDA", "GBM")
 # Where R's name for a grid, with dots as underscores, is not the estimator's.
@@ -32,6 +33,8 @@ class Classifier:
     Attributes
     ----------
     estimator : fitted scikit-learn classifier
+    order : int ndarray of shape (n_classes,)
+        The code of the class that the estimator knows as 0, 1, and so on.
     grid : DataFrame
         Each point tried, with its ``cv_error``.
     best : int
@@ -39,6 +42,7 @@ class Classifier:
     """
 
     estimator: Any
+    order: np.ndarray
     grid: pd.DataFrame
     best: int
 
@@ -47,10 +51,25 @@ class Classifier:
         """The cross-validated error of the winning point."""
         return float(self.grid["cv_error"].iloc[self.best])
 
+    @property
+    def scorer(self) -> Any:
+        """The estimator, or a stand-in that gives probabilities of 0 and 1 if it has none."""
+        return self.estimator if hasattr(self.estimator, "predict_proba") else _Certain(self.estimator)
+
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
-        """Return class probabilities; 0 and 1 from a classifier that has none."""
-        if hasattr(self.estimator, "predict_proba"):
-            return self.estimator.predict_proba(features)
+        """Return the probability of each class code."""
+        return self.scorer.predict_proba(features)[:, self.order.argsort()]
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """Return the most probable class code."""
+        return self.order[self.scorer.predict_proba(features).argmax(axis=1)]
+
+
+@dataclass(frozen=True)
+class _Certain:
+    estimator: Any
+
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
         return np.eye(len(self.estimator.classes_))[self.estimator.predict(features)]
 
 
@@ -62,15 +81,18 @@ class Method:
     estimator: Any
     grid: Any
     weighted: bool
+    rarest_first: bool = False
 
     def fit(
         self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, class_weights: np.ndarray, seed: int
     ) -> Classifier:
         """Choose the grid point of least cross-validated error, and refit it on all the rows."""
-        model = seeded(self.estimator, seed)
+        _, first_rows, counts = np.unique(y, return_index=True, return_counts=True)
+        order = np.lexsort((first_rows, counts)) if self.rarest_first else np.arange(len(counts))
+        model, y = seeded(self.estimator, seed), order.argsort()[y]
         if self.weighted:
             keys = _parameters_named(model, "class_weight")
-            model.set_params(**{key: dict(enumerate(class_weights.tolist())) for key in keys})
+            model.set_params(**{key: dict(enumerate(class_weights[order].tolist())) for key in keys})
         if isinstance(model, GridClassifier):
             tuning = model.tune(X, y, folds, self.grid)
         else:
@@ -80,7 +102,7 @@ class Method:
         names = {
             name: r_name for (method, name), r_name in _R_NAMES.items() if method == type(model).__name__
         }
-        return Classifier(model, table.rename(columns=names), tuning.best)
+        return Classifier(model, order, table.rename(columns=names), tuning.best)
 
 
 def _with(model: Any, point: Mapping[str, Any]) -> Any:
@@ -111,7 +133,9 @@ def seeded(estimator: Any, seed: int) -> Any:
     return copy.set_params(**dict.fromkeys(unset, seed % 2**31)) if unset else copy
 
 
-def check_methods(method: Any, parameters: Any, classes: np.ndarray, *, weights_given: bool) -> list[Method]:
+def check_methods(
+    method: Any, parameters: Any, classes: np.ndarray, rules: Rules, *, weights_given: bool
+) -> list[Method]:
     """Resolve the `method` and `parameters` arguments; `weights_given` says whether `class_weight` was."""
     grids = _split_parameters({} if parameters is None else parameters)
     if isinstance(method, Mapping):
@@ -119,7 +143,7 @@ def check_methods(method: Any, parameters: Any, classes: np.ndarray, *, weights_
     else:
         entries = [("", entry) for entry in ([method] if _is_pair(method) else as_list(method))]
     methods = [
-        _built_in(name, entry, grids, weights_given)
+        _built_in(name, entry, grids, rules, weights_given)
         if isinstance(entry, str)
         else _users(name, entry, classes, weights_given)
         for name, entry in entries
@@ -146,12 +170,19 @@ def _split_parameters(parameters: Any) -> dict[str, dict[str, Any]]:
     return {method: dict(getattr(classifiers, method).check_grid(grid)) for method, grid in grids.items()}
 
 
-def _built_in(name: str, code: str, grids: dict[str, dict[str, Any]], weights_given: bool) -> Method:
+def _built_in(
+    name: str, code: str, grids: dict[str, dict[str, Any]], rules: Rules, weights_given: bool
+) -> Method:
     code = check_choice(code.upper(), "method", [*DEFAULT_METHODS, "SCE"])
     if code == "SCE":
         return Method(name or code, SCEClassifier(random_state=None, progress=False), [{}], weighted=True)
-    estimator = getattr(classifiers, code)()
-    return Method(name or code, estimator, grids[code], weighted=estimator.follows_prior or weights_given)
+    estimator = (
+        classifiers.SVM(weighted_sigmoid=rules.weighted_sigmoid)
+        if code == "SVM"
+        else getattr(classifiers, code)()
+    )
+    weighted = estimator.follows_prior or weights_given
+    return Method(name or code, estimator, grids[code], weighted, rules.rarest_first)
 
 
 def _users(name: str, entry: Any, classes: np.ndarray, weights_given: bool) -> Method:

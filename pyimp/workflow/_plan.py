@@ -13,24 +13,12 @@ from pyimp.multiway import PCA, Parafac, Parafac2
 from pyimp.workflow._measures import check_prior
 from pyimp.workflow._methods import Method, check_methods
 from pyimp.workflow._preprocess import check_steps
+from pyimp.workflow._rules import R_RULES, Rules
 from pyimp.workflow._samples import Axis, mode_letter
 from pyimp.workflow._splits import Splitter
 from pyimp.workflow._study import Study, read_study
 
 MODELS = {"parafac": Parafac, "parafac2": Parafac2, "pca": PCA}
-
-
-@dataclass(frozen=True)
-class Rules:
-    """What ``r_compatible`` resolves to, beyond the settings of the component models."""
-
-    r_stream: bool = False
-    stratify: bool = True
-    condition_on_training: bool = True
-    screen_all_modes: bool = True
-
-
-R_RULES = Rules(r_stream=True, stratify=False, condition_on_training=False, screen_all_modes=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +63,11 @@ def prepare(X: Any, y: Any, z: Any, options: Mapping[str, Any]) -> tuple[Study, 
         models=_component_models(model, options, axes),
         compscale=check_flag(options["compscale"], "compscale"),
         methods=check_methods(
-            options["method"], options["parameters"], classes, weights_given=weighting.weights is not None
+            options["method"],
+            options["parameters"],
+            classes,
+            rules,
+            weights_given=weighting.weights is not None,
         ),
         weighting=weighting,
         nfolds=check_count(options["nfolds"], "nfolds", least=2),

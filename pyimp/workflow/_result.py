@@ -13,8 +13,9 @@ from pyimp.multiway import DEGENERATE
 from pyimp.workflow._alignment import Alignment
 from pyimp.workflow._components import align_fits, mode_name, weights_frame
 from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, describe, measures_of
-from pyimp.workflow._plan import Plan, Rules
+from pyimp.workflow._plan import Plan
 from pyimp.workflow._replication import Replication, fit_problems
+from pyimp.workflow._rules import Rules
 from pyimp.workflow._study import Layout, Study
 
 if TYPE_CHECKING:
@@ -250,10 +251,7 @@ def assemble(
     predicted = [
         np.array(
             [
-                [
-                    classifier.predict_proba(each.features[nfac].test).argmax(axis=1)
-                    for classifier in by_method.values()
-                ]
+                [classifier.predict(each.features[nfac].test) for classifier in by_method.values()]
                 for nfac, by_method in each.classifiers.items()
             ]
         )

@@ -74,9 +74,10 @@ class TunedCPFA(Report):
     ) -> np.ndarray:
         """Return the most probable label, or the second of two if its probability exceeds `threshold`."""
         threshold = check_threshold(threshold, len(self.classes))
-        probabilities = self.predict_proba(X, z, nfac=nfac, method=method)
+        nfac, method = self.best(nfac, method)
         if threshold is None:
-            return self.classes[probabilities.argmax(axis=1)]
+            return self.classes[self.fit.classifiers[nfac][method].predict(self.transform(X, z, nfac=nfac))]
+        probabilities = self.predict_proba(X, z, nfac=nfac, method=method)
         # Comparing the two classes keeps a tie a tie, where either alone may miss 0.5 by rounding.
         return self.classes[
             (probabilities[:, 1] * (1 - threshold) > probabilities[:, 0] * threshold).astype(int)

@@ -232,7 +232,9 @@ def test_departures_on_purpose_are_known_once_undoing_them_closes_the_gap():
     report = compare_cpfa(X[kept], y[kept], nfac=2, nrep=3, nfolds=3, method=["SVM", "GBM"], parameters=grids)
 
     assert report.agrees, report.details
-    assert "class weights" in report.details.set_index("part").loc["SVM probabilities", "reason"]
+    verdicts = report.details.set_index("part")
+    assert verdicts.loc["SVM probabilities", "verdict"] == IN_DISTRIBUTION
+    assert "halfway" in verdicts.loc["GBM probabilities", "reason"]
 
 
 def test_another_parafac2_fit_is_known_only_if_r_disagrees_with_itself():

@@ -109,7 +109,18 @@ def test_class_weight_reaches_every_method(run):
     result = run(method=ALL, parameters=SMALL_GRIDS, class_weight={0: 1, 1: 7}, nrep=1)
 
     for classifier in result.replications[0].classifiers[2].values():
-        assert classifier.estimator.class_weight == {0: 1, 1: 7}
+        assert classifier.estimator.class_weight == dict(enumerate(np.array([1, 7])[classifier.order]))
+
+
+def test_renaming_the_classes_changes_no_prediction(run):
+    """With weak features, shrinking RDA to a tie would win the tuning if ties went to the common class."""
+    codes = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [60, 10, 10]))
+    names = np.array(["z", "a", "m"])
+
+    plain, renamed = (run(y=y, method=ALL, parameters=SMALL_GRIDS, nrep=2) for y in (codes, names[codes]))
+
+    assert_array_equal(names[plain.predictions["predicted"]], renamed.predictions["predicted"])
+    assert_frame_equal(*(pyimp.pficpfa(each, random_state=0).test() for each in (plain, renamed)))
 
 
 def test_positive_chooses_the_class_that_the_rates_are_about(run):

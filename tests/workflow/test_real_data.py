@@ -48,21 +48,17 @@ def test_the_infant_gut_shows_delivery_mode_and_nothing_with_shuffled_labels():
 
 @pytest.mark.parametrize("model", ["parafac", "parafac2", "pca"])
 def test_losing_a_fifth_of_the_cells_costs_little_accuracy(model):
-    data = pyimp.simcpfa(
-        (12, 10, 150),
-        model="parafac2" if model == "parafac2" else "parafac",
-        pf2num=12,
-        corresp=0.6,
-        corrpred=0.3,
-        random_state=2,
-    )
-    X = np.array(data.X)
-    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+    """The accuracy on one data set has a standard error near 0.03, so five are averaged."""
 
-    full, reduced = (
-        pyimp.cpfa(each, data.y, model=model, nfac=2, method="RDA").measures["acc"].mean()
-        for each in (X, gappy)
-    )
+    def accuracies(seed):
+        options = {"model": model.replace("pca", "parafac"), "corresp": 0.6, "corrpred": 0.3}
+        data = pyimp.simcpfa((12, 10, 150), pf2num=12, random_state=seed, **options)
+        X = np.array(data.X)
+        gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
+        results = [pyimp.cpfa(each, data.y, model=model, nfac=2, method="RDA") for each in (X, gappy)]
+        return [result.measures["acc"].mean() for result in results]
+
+    full, reduced = np.mean([accuracies(seed) for seed in range(5)], axis=0)
 
     assert full > 0.75
     assert reduced >= full - 0.05
