@@ -20,7 +20,15 @@ _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Callable[[Function], Function], numba.njit(**options))
+
+    def compile_(function: Function) -> Function:
+        try:
+            return cast(Function, numba.njit(**options)(function))
+        except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+            uncached: dict[str, Any] = options | {"cache": False}
+            return cast(Function, numba.njit(**uncached)(function))
+
+    return compile_
 
 
 # A cached kernel goes stale when a function that it calls in another file changes, so a kernel calls
@@ -56,7 +64,7 @@ def pick(typing: Any, flag: Any, chosen: Any, other: Any) -> Any:
 
 @functools.cache
 def _announce() -> None:
-    print("pyimp: compiling for this machine. This happens once, and takes some seconds.", file=sys.stderr)
+    print("pyimp: compiling, which takes some seconds. The result is cached for later runs.", file=sys.stderr)
 
 
 class _CompileNotice(event.Listener):

@@ -73,7 +73,7 @@ def sweep_complete(
 
     current, factors = current_weights(factors, last), list(factors)
     grams = [each @ each.mT for each in factors]
-    small = [times(each, bases[m]) if m in bases else each for m, each in enumerate(factors[:-1])]
+    small = on_bases(factors[:-1], bases)
     partial = functools.reduce(np.add, (times(factors[-1][..., rows], block) for rows, block in read()))
     for m, mode in enumerate(modes[:-1]):
         if mode.fixed is None:
@@ -102,23 +102,34 @@ class Complete(Problem):
         return *sweep_complete(self._data, self.total, self.modes, factors, last, self.bases), last.bases
 
     def compressed(self) -> Problem:
-        """Keep each shared mode's leading singular vectors: 2R + 2, as R alone can miss the optimum."""
-        shape, kept = self.X.shape[1:], 2 * self.modes[0].rank + 2
-        long = [m for m, size in enumerate(shape) if 2 * kept <= size <= LONGEST_COMPRESSED]
-        if self.X.size < COMPRESS_FROM or not long:
-            return self
-        core, bases = self.X, {}
-        for m in reversed(long):
-            shape, scatter = core.shape[1:], 0
-            after = math.prod(shape[m + 1 :])
-            for _, block in blocks(core):
-                fibres = block.reshape(-1, shape[m], after).mT.reshape(-1, shape[m])
-                scatter = scatter + fibres.T @ fibres
-            bases[m] = basis = np.linalg.eigh(scatter)[1][:, -kept:].copy()
-            smaller = np.empty((len(core), *shape[:m], kept, *shape[m + 1 :]))
-            for rows, block in blocks(core):
-                sheets = block.reshape(-1, shape[m], after)
-                reduced = basis.T @ sheets if after > 1 else sheets[..., 0] @ basis
-                smaller[rows] = reduced.reshape(smaller[rows].shape)
-            core = smaller
-        return Complete(core, self.modes, self.total, bases)
+        core, bases = compress(self.X, range(self.X.ndim - 1), self.modes[0].rank)
+        return Complete(core, self.modes, self.total, bases) if bases else self
+
+
+def compress(X: np.ndarray, modes: range, rank: int) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """Return the core of `X` on the leading singular vectors of those `modes` that repay it, and these.
+
+    It keeps 2R + 2 of them, as R alone can miss the optimum.
+    """
+    kept, core, bases = 2 * rank + 2, X, {}
+    for m in reversed(modes):
+        shape, scatter = core.shape[1:], 0
+        if X.size < COMPRESS_FROM or not 2 * kept <= shape[m] <= LONGEST_COMPRESSED:
+            continue
+        after = math.prod(shape[m + 1 :])
+        for _, block in blocks(core):
+            fibres = block.reshape(-1, shape[m], after).mT.reshape(-1, shape[m])
+            scatter = scatter + fibres.T @ fibres
+        bases[m] = basis = np.linalg.eigh(scatter)[1][:, -kept:].copy()
+        smaller = np.empty((len(core), *shape[:m], kept, *shape[m + 1 :]))
+        for rows, block in blocks(core):
+            sheets = block.reshape(-1, shape[m], after)
+            reduced = basis.T @ sheets if after > 1 else sheets[..., 0] @ basis
+            smaller[rows] = reduced.reshape(smaller[rows].shape)
+        core = smaller
+    return core, bases
+
+
+def on_bases(factors: list[np.ndarray], bases: dict[int, np.ndarray]) -> list[np.ndarray]:
+    """Return the factors in the coordinates of a compressed core."""
+    return [times(each, bases[m]) if m in bases else each for m, each in enumerate(factors)]

@@ -58,6 +58,8 @@ class Mode:
         self.shaped = bool(set(self.parts) & set("SPMU")) and self.fixed is None
         self.signed_shape = self.shaped and not self.sign_free
         self.labelled = not (self.fixed is None and structure is None and constraint.peak_range is None)
+        disjoint = self.parts == "ON" and self.fixed is None
+        self.traps_starts = disjoint or (self.signed_shape and (self.labelled or not self.nonneg))
         self.plain = self.parts in ("", "N") and structure is None
         self._peaks = self._peak_ranges()
         if "O" in self.parts and structure is not None and self.allowed.sum(axis=0).max() > 1:

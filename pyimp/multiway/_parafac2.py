@@ -91,7 +91,7 @@ class Parafac2(Alternating):
         settings = self._settings()
         first, modes = self._modes(X, settings)
         total, cells = map(sum, zip(*map(sum_of_squares, X), strict=True))
-        problem = Slices(Stack.of(X, first), modes, total)
+        problem = Slices(Stack.of(X, first), modes, total, {})
         best = self._search(problem, settings, undrawn=0)
         factors, bases = problem.split(best.weights[0]), best.bases[0]
         error = problem.error(factors, bases)

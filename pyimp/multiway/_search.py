@@ -19,7 +19,7 @@ ROUGH_GAIN, ROUGH_SWEEPS = 1e-6, 300
 LAP, PATIENCE = 10, 30
 # A degenerate start has stalled once a lap gains less than this share of its error.
 STALLED_GAIN = 1e-4
-RESTARTS = 20
+FEW_RESTARTS, RESTARTS = 2, 20
 # The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
 FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
@@ -99,11 +99,11 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
     # The full data always gets a sweep of its own.
     most = max(settings.max_iter - (small is not problem), 1)
     rough = replace(settings, max_iter=min(most, ROUGH_SWEEPS))
-    if len(first) > 1 and any(m.signed_shape and (m.labelled or not m.nonneg) for m in problem.modes):
+    if len(first) > 1 and any(mode.traps_starts for mode in problem.modes):
         first = np.concatenate([first, _shaped_start(small, first, rough, spare)])
     best = _leaders(small, Starts.at(first), rough, spare, ROUGH_GAIN, 1 if small.lossless else FINALISTS)
-    if small.lossless and best.sweeps[0] < most:
-        best = _leaders(small, best, replace(settings, max_iter=most), spare, 0.0, 1)
+    if best.sweeps.max() < most:
+        best = _leaders(small, best, replace(settings, max_iter=most), spare, 0.0, len(best.errors))
     if small is not problem:
         best = best[best.errors <= (1 + FINALIST_MARGIN) * best.errors[0]]
         best = _leaders(problem, Starts.at(best.weights, best.sweeps), settings, spare, 0.0, 1)
@@ -113,17 +113,19 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
 def _shaped_start(problem: Problem, first: np.ndarray, settings: Settings, spare: RandomSource) -> np.ndarray:
     """Return the fit without shapes, its components turned and ordered to suit them.
 
-    A random start often has a component upside down, and a shape does not let it turn over.
+    A random start often has a component upside down, or on the wrong levels, and cannot get out of that.
     """
     from scipy.optimize import linear_sum_assignment
 
     relaxed = copy.copy(problem)
-    relaxed.modes = [mode.relaxed() if mode.signed_shape else mode for mode in problem.modes]
+    relaxed.modes = [
+        mode.relaxed() if mode.signed_shape or mode.traps_starts else mode for mode in problem.modes
+    ]
     weights = _leaders(relaxed, Starts.at(first), settings, spare, ROUGH_GAIN, 1).weights
     pairs = list(zip(problem.modes, problem.split(weights[0]), strict=True))
-    if not any(mode.labelled for mode in relaxed.modes):
-        misfits = sum(mode.misfits(part).min(axis=0) for mode, part in pairs if mode.signed_shape)
-        weights[0] = weights[0, linear_sum_assignment(misfits)[1]]
+    misfits = [mode.misfits(part).min(axis=0) for mode, part in pairs if mode.signed_shape]
+    if misfits and not any(mode.labelled for mode in relaxed.modes):
+        weights[0] = weights[0, linear_sum_assignment(sum(misfits))[1]]
     absorbing = [part for mode, part in pairs if mode.sign_free][:1]
     for mode, part in pairs:
         if mode.signed_shape:
@@ -194,7 +196,9 @@ class _Run:
             self.trial = weights + pace[:, None, None] * (weights - last.weights)
         alive = np.logical_and.reduce([part.any(axis=2) for part in self.problem.split(weights)])
         if not alive.all():
-            self._restart(~alive & (self.restarts < RESTARTS)[:, None])
+            # A start that keeps dying behind a whole one is not worth the full number of tries.
+            behind = errors > errors.min(where=alive.all(axis=1), initial=np.inf)
+            self._restart(~alive & (self.restarts < np.where(behind, FEW_RESTARTS, RESTARTS))[:, None])
 
     def _restart(self, dead: np.ndarray) -> None:
         """Redraw dead components, so small that the fit does not suffer while they find their place.

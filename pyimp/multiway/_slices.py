@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
-from pyimp.multiway._cp import khatri_rao, sweep_complete
+from pyimp.multiway._cp import compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
 from pyimp.multiway._modes import Mode, divide, keep_best_component
 from pyimp.multiway._observed import damping
@@ -112,8 +112,10 @@ def _slice_models(factors: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
 class Slices(Problem):
     """Parafac2 on a stack. The modes are G, B, (C) and samples; bases are (starts, samples, R, rows)."""
 
-    def __init__(self, stack: Stack, modes: list[Mode], total: float) -> None:
-        self.stack, self.modes, self.total = stack, modes, total
+    def __init__(self, stack: Stack, modes: list[Mode], total: float, spans: dict[int, np.ndarray]) -> None:
+        """`spans` holds an orthonormal basis for each of B and C that is compressed in `stack`."""
+        self.stack, self.modes, self.total, self.spans = stack, modes, total, spans
+        self.lossless = not spans
         count, rows, columns = stack.values.shape
         self.cells_per_start = 2 * count * modes[0].rank * (rows + columns)
         # Blocks of slices bound the size of the fitted or filled copies that each start needs.
@@ -124,7 +126,7 @@ class Slices(Problem):
         factors = self.split(trial)
         if self.modes[-1].nonneg:
             factors[-1] = np.maximum(factors[-1], 0)
-        models = _slice_models(factors, lift(factors[-1], axis=2))
+        models = _slice_models(on_bases(factors, self.spans), lift(factors[-1], axis=2))
         guesses = self._guesses(factors, last)
         parts = []
         for rows in [slice(None)] if self.stack.gaps is None else self._blocks:
@@ -137,7 +139,9 @@ class Slices(Problem):
         if self.stack.disjoint and self.modes[-1].fixed is None:
             factors[-1] = sizes.transpose(1, 2, 0)
         data = rotated.reshape(*rotated.shape[:2], -1).swapaxes(0, 1)
-        weights, errors = sweep_complete([(slice(None), data)], self.total, self.modes, factors, last, {})
+        weights, errors = sweep_complete(
+            [(slice(None), data)], self.total, self.modes, factors, last, self.spans
+        )
         if self.stack.gaps is not None:
             errors = self._observed_errors(self.split(weights), bases)
         return weights, errors, bases.swapaxes(0, 1)
@@ -194,15 +198,26 @@ class Slices(Problem):
         return np.concatenate(parts).reshape(len(bases), *(mode.size for mode in self.modes[:-1]))
 
     def compressed(self) -> Problem:
-        """Replace tall slices by their triangular factors, and smooth ones by their spline coefficients."""
+        """Compress the columns, then the rows: to spline coefficients, or to a triangular factor."""
         stack = self.stack
-        count, rows, columns = stack.values.shape
-        if stack.gaps is not None or stack.disjoint or (stack.curves is None and rows < 1.5 * columns):
+        if stack.gaps is not None or stack.disjoint:
             return self
+        count, rows = stack.values.shape[:2]
+        array = stack.values.reshape(count, rows, *(mode.size for mode in self.modes[1:-1]))
+        core, spans = compress(array, range(1, array.ndim - 1), self.modes[0].rank)
+        values = core.reshape(count, rows, -1)
         if stack.curves is not None:
-            values = stack.curves.mT @ stack.values
-        else:
-            values, step = np.empty((count, columns, columns)), math.ceil(BLOCK_CELLS / (rows * columns))
-            for begin in range(0, count, step):
-                values[begin : begin + step] = np.linalg.qr(stack.values[begin : begin + step], mode="r")
-        return Slices(Stack(values, None, None, False), self.modes, self.total)
+            values = stack.curves.mT @ values
+        elif rows >= 1.5 * values.shape[2]:
+            values = _triangular(values)
+        elif not spans:
+            return self
+        return Slices(Stack(values, None, None, False), self.modes, self.total, spans)
+
+
+def _triangular(slices: np.ndarray) -> np.ndarray:
+    count, rows, columns = slices.shape
+    factors, step = np.empty((count, columns, columns)), math.ceil(BLOCK_CELLS / (rows * columns))
+    for begin in range(0, count, step):
+        factors[begin : begin + step] = np.linalg.qr(slices[begin : begin + step], mode="r")
+    return factors

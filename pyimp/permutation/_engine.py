@@ -12,6 +12,7 @@ from pyimp._parallel import count_workers, parallel_map
 from pyimp._random import RandomSource
 from pyimp.permutation._data import ALL, Table, blocks
 from pyimp.permutation._evaluators import Evaluator, Outputs, StackedEvaluator
+from pyimp.permutation._linear import LinearEvaluator
 from pyimp.permutation._losses import Loss, RowLoss, SampleLoss
 from pyimp.permutation._response import Truth
 from pyimp.permutation._rewalk import MAX_SHUFFLES
@@ -20,6 +21,7 @@ from pyimp.permutation._tally import Design, Rise, Tally
 
 _TASK_CELLS = 2**23  # What a task may hold, or its share of a third of the table if that is more.
 _TASK_FEATURES = 64
+_CACHED_CELLS = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +118,9 @@ def _count_tasks(job: Job, plan: _Plan, width: int, n_features: int, workers: in
     if isinstance(job.evaluator, StackedEvaluator):
         # A prediction's rounding can depend on its place in the stack, so the stacks ignore `workers`.
         return math.ceil(n_features / max(1, job.evaluator.capacity // (plan.shuffles * plan.rows)))
+    if isinstance(job.evaluator, LinearEvaluator):
+        # Shuffling reads and writes all over a feature's rows, so these should stay in the cache.
+        return math.ceil(n_features / max(1, _CACHED_CELLS // job.table.n_rows))
     # Trees walk the intact rows once for each task, so few tasks are best.
     cells = job.table.n_rows * 2 * (len(job.losses) + 1) + plan.span * plan.shuffles * width
     budget = max(_TASK_CELLS, job.table.n_rows * job.table.row_cells // (3 * workers))

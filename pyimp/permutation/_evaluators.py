@@ -20,7 +20,7 @@ Link = Literal["identity", "exp", "logistic", "softmax"]
 STACK_ROWS = 2**13
 FRAME_STACK_ROWS = 2**15  # Models spend far longer on taking a frame apart.
 STACK_CELLS = 2**21
-UPDATE_CELLS = 2**15  # The same for the evaluators that build no stack.
+UPDATE_CELLS = 2**16  # The same for the evaluators that build no stack.
 
 
 class Evaluator(ABC):

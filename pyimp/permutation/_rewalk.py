@@ -12,7 +12,7 @@ from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
 from pyimp.trees.table import TreeSum
 
 MAX_SHUFFLES = 32  # The shuffles of one walk are the bits of an integer.
-_ROWS = 128  # Rows walked together, whose replaced values and changes stay in the cache.
+_ROWS = 1024  # Rows walked together: enough to repay bringing a deep tree into the cache.
 _WALKS = 2**20  # Pairs of a row and a tree in one call of the kernel, so that Ctrl-C is heard.
 _NONE = 2**32 - 1  # The -1 of a node table, once unsigned. Unsigned indices need no check of their sign.
 

@@ -22,13 +22,18 @@ def _add_rises(
 ) -> float:
     """Add the weighted rises to their class, their row and their donor, and return their sum of squares."""
     squares = 0.0
-    for shuffle in range(len(losses)):
-        for row in range(len(intact)):
-            rise = weights[row] * (losses[shuffle, row] - intact[row])
-            by_class[shuffle, np.uint32(strata[row])] += rise
-            received[row] += rise
+    # With shuffles innermost, no sum in memory has to wait for the one before.
+    for row in range(len(intact)):
+        weight, before, stratum = weights[row], intact[row], np.uint32(strata[row])
+        total = own_squares = 0.0
+        for shuffle in range(len(losses)):
+            rise = weight * (losses[shuffle, row] - before)
+            by_class[shuffle, stratum] += rise
             donated[np.uint32(donors[shuffle, row])] += rise
-            squares += rise * rise
+            total += rise
+            own_squares += rise * rise
+        received[row] += total
+        squares += own_squares
     return squares
 
 

@@ -1,9 +1,11 @@
 """Fitting replications: preprocess, decompose and project, then tune each method."""
 
 import copy
+import itertools
 import warnings
 import zlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -165,41 +167,31 @@ def fit_replications(
 ) -> list[Replication]:
     """Fit every model and method of the plan on each draw's training samples."""
     _check_feasible(study, plan, draws, n_jobs)
-    class_weights = [plan.weighting.for_training(study.y[draw.train]) for draw in draws]
-    run: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
+    run = partial(parallel_map, n_jobs=n_jobs, progress=progress)
+    weights = [plan.weighting.for_training(study.y[draw.train]) for draw in draws]
+    # The quick methods come first in the list, and last here, so that the workers finish together.
+    keys = list(itertools.product(plan.methods[::-1], plan.models, range(len(draws))))
+
+    def tuning(method: Method, nfac: int, number: int) -> tuple[Any, ...]:
+        draw, features = draws[number], parts[number][1][nfac]
+        seed = draw.source.seed(_METHOD, nfac, zlib.crc32(method.name.encode()))
+        return method, features.train, study.y[draw.train], draw.folds, weights[number], seed
+
     # The matrices are small, so BLAS threads cost time, and their rounding would tie results to n_jobs.
     with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore", category=FitWarning):
-        splits = [(draw,) for draw in draws]
         parts = list(
-            parallel_map(
-                _decompose, splits, shared=(study, plan), total=len(splits), description="components", **run
-            )
+            run(_decompose, zip(draws), shared=(study, plan), total=len(draws), description="components")
         )
-        fits = [
-            (
-                method,
-                features[nfac].train,
-                study.y[draw.train],
-                draw.folds,
-                weights,
-                draw.source.seed(_METHOD, nfac, zlib.crc32(method.name.encode())),
-            )
-            for draw, weights, (_, features) in zip(draws, class_weights, parts, strict=True)
-            for nfac in plan.models
-            for method in plan.methods
-        ]
-        tuned = iter(list(parallel_map(Method.fit, fits, total=len(fits), description="classifiers", **run)))
-    replications = [
-        Replication(
-            draw.train,
-            draw.test,
-            draw.folds,
-            weights,
-            *part,
-            {nfac: {method.name: next(tuned) for method in plan.methods} for nfac in plan.models},
+        fits = run(Method.fit, itertools.starmap(tuning, keys), total=len(keys), description="classifiers")
+        tuned = dict(zip(keys, fits, strict=True))
+    replications = []
+    for number, draw in enumerate(draws):
+        classifiers = {
+            nfac: {each.name: tuned[each, nfac, number] for each in plan.methods} for nfac in plan.models
+        }
+        replications.append(
+            Replication(draw.train, draw.test, draw.folds, weights[number], *parts[number], classifiers)
         )
-        for draw, weights, part in zip(draws, class_weights, parts, strict=True)
-    ]
     for line in fit_problems(replications):
         warnings.warn(line, FitWarning, stacklevel=3)
     return replications

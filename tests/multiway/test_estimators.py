@@ -125,6 +125,26 @@ def test_compressing_finds_as_good_a_fit_as_the_full_search(source, rank, monkey
     assert Parafac(rank, random_state=0).fit(X).r2_ > full.r2_ - 1e-4
 
 
+@quiet
+@pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.parametrize("columns", [(30,), (18, 20)])
+def test_compressing_the_columns_of_slices_loses_no_fit(columns, rank, monkeypatch):
+    X, _ = parafac2_data(columns=columns, noise=2.0, rows=(10, 30))
+    full = Parafac2(rank, random_state=0).fit(X)
+    monkeypatch.setattr(_cp, "COMPRESS_FROM", 0)
+
+    assert Parafac2(rank, random_state=0).fit(X).r2_ > full.r2_ - 1e-6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_disjoint_components_are_found_from_any_seed(seed):
+    rng = np.random.default_rng(0)
+    blocks = np.repeat(np.eye(3), 6, axis=0) * rng.uniform(0.5, 1, (18, 1))
+    X = np.einsum("kr,ir,jr->kij", rng.random((60, 3)), blocks, rng.random((12, 3)))
+
+    assert Parafac(constraints={"A": "ortnon"}, random_state=seed).fit(X).r2_ > 1 - 1e-8
+
+
 def test_compressing_keeps_constraints_on_the_full_weights(monkeypatch):
     X, _ = parafac_data(shape=(30, 24, 22), draw="uniform", noise=0.5)
     model = Parafac(constraints=["nonneg"] * 3, random_state=0)
