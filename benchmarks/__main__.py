@@ -6,6 +6,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS
 
 import argparse
 import importlib
+import math
 import pkgutil
 import re
 from pathlib import Path
@@ -21,11 +22,23 @@ def benchmarks():
                     yield f"{info.name}.{name.removeprefix('bench_')}", function
 
 
+def figure(value):
+    return "" if math.isnan(value) else f"{value:.3g}" if value < 100 else f"{value:,.0f}"
+
+
 def table_line(row):
     ratio = row.peer_seconds / row.seconds
-    verdict = f"{row.target:g}{'' if ratio >= row.target else ' (missed)'}"
-    peer = [row.peer, f"{row.peer_seconds:.3g}", f"{ratio:.{1 if ratio < 100 else 0}f}", verdict]
-    return f"| {' | '.join([row.job, f'{row.seconds:.3g}', *(peer if row.peer else [''] * 4), row.note])} |"
+    target = f"{row.target:g}{'' if ratio >= row.target else ' (missed)'}" if row.peer else ""
+    cells = [
+        row.job,
+        figure(row.seconds),
+        row.peer,
+        figure(row.peer_seconds),
+        figure(ratio),
+        target,
+        row.note,
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ class Unavailable(Exception):
 @dataclass
 class Row:
     job: str
-    seconds: float
+    seconds: float = float("nan")
     peer: str = ""
     peer_seconds: float = float("nan")
     target: float = 1.0  # The wanted ratio of peer_seconds to seconds.

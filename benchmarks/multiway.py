@@ -1,17 +1,13 @@
 """Parafac, Parafac2 and PCA beside TensorLy, scikit-learn and R's multiway."""
 
-import tempfile
-import time
-import tracemalloc
 import warnings
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import Row, timed, timed_in_r
 from pyimp.multiway import PCA, FitWarning, Parafac, Parafac2
 
-SMALL, LARGE, HUGE = (100, 20, 15), (500, 64, 60), (4000, 256, 256)
+SMALL, LARGE = (100, 20, 15), (500, 64, 60)
 STARTS = 10
 # R's default of 1e-4 stops well short of the optimum; this is about what an equal fit needs.
 R_TOL = 1e-8
@@ -62,9 +58,9 @@ def in_tensorly(function, X, rank, starts, **options):
     return timed(lambda: max(map(r2, range(starts))), warm_up=False)
 
 
-def in_r(function, X, rank, codes, starts):
+def in_r(function, X, rank, codes, starts, maxit=5000):
     const = ", ".join(map(repr, codes))
-    options = f"nstart = {starts}, const = c({const}), ctol = {R_TOL}, maxit = 5000, verbose = FALSE"
+    options = f"nstart = {starts}, const = c({const}), ctol = {R_TOL}, maxit = {maxit}, verbose = FALSE"
     call = f"{function}(X, {rank}, {options})"
     # With missing cells, R's own Rsq counts the filled ones too.
     r2 = "1 - sum((X - fitted(fit))^2, na.rm = TRUE) / sum(X^2, na.rm = TRUE)"
@@ -105,10 +101,13 @@ def bench_parafac2():
 def bench_constraints():
     grid, centres = np.linspace(0, 1, SMALL[1])[:, None], np.array([0.25, 0.5, 0.75])
     bumps, rising = np.exp(-(((grid - centres) / 0.15) ** 2)), 1 / (1 + np.exp(12 * (centres - grid)))
-    jobs = {"nonneg": 10, "pernon": 3, "smooth": 10, "smonon": 3, "orthog": 10, "ortsmo": 10, "ortnon": 10}
-    for code, starts in (jobs | {"moninc": 2, "mosmno": 2, "uninon": 1, "unsmno": 1}).items():
+    quick = ["nonneg", "pernon", "smooth", "smonon", "orthog", "ortsmo", "ortnon", "moninc", "mosmno"]
+    # R needs minutes for a unimodal start, so it gets one, cut short.
+    for code, (starts, maxit) in (
+        dict.fromkeys(quick, (STARTS, 5000)) | {"uninon": (1, 5), "unsmno": (1, 200)}
+    ).items():
         X, codes = parafac_array(SMALL, 3, rising if code[:2] == "mo" else bumps), [code, "uncons", "uncons"]
-        ours, theirs = fitted(Parafac, X, 3, constraints=codes), in_r("parafac", X, 3, codes, starts)
+        ours, theirs = fitted(Parafac, X, 3, constraints=codes), in_r("parafac", X, 3, codes, starts, maxit)
         yield against(f"Parafac, {code} on A, {size_of(SMALL)}", ours, "R multiway", theirs, starts, 10)
 
 
@@ -132,19 +131,3 @@ def bench_pca():
         peer_seconds, peer = timed(lambda X=X: decomposition.PCA(3, random_state=0).fit(X))
         note = f"R2 {model.r2_:.6f} against {peer.explained_variance_ratio_.sum():.6f}"
         yield Row(f"PCA, {size_of(X.shape)}", seconds, "scikit-learn", peer_seconds, note=note)
-
-
-def bench_memory_map():
-    rng = np.random.default_rng(0)
-    A, B = (rng.normal(size=(size, 3)) for size in HUGE[1:])
-    with tempfile.TemporaryDirectory() as folder:
-        X = np.lib.format.open_memmap(Path(folder) / "X.npy", mode="w+", shape=HUGE)
-        for sample in X:
-            sample[:] = A * rng.normal(size=3) @ B.T + rng.random(HUGE[1:]) - 0.5
-        tracemalloc.start()
-        begin = time.perf_counter()
-        model = Parafac(3, random_state=0).fit(X)
-        seconds, peak = time.perf_counter() - begin, tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        note = f"R2 {model.r2_:.6f}; peak allocation {peak / X.nbytes:.0%} of the array"
-        yield Row(f"Parafac, memory map of {X.nbytes / 1e9:.1f} GB", seconds, note=note)

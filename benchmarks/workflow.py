@@ -59,6 +59,7 @@ def in_r(value):
 
 
 def r_cpfa(**options):
+    options = {"model": "parafac"} | options
     return f"do.call(cpfa, c(list(X, factor(y), verbose = FALSE, type.out = 'measures'), {in_r(options)}))"
 
 
@@ -104,26 +105,17 @@ def bench_accuracy():
     for seed in range(10):
         data = simulated(100, 2, seed)
         drawn = pyimp.cpfa(data.X, data.y, nrep=1, method="RDA", r_compatible=True)
-        given = {"splits": drawn.splits, "foldid": [drawn.replications[0].folds]}
-        seconds, result = timed(
-            lambda data=data, given=given: pyimp.cpfa(data.X, data.y, nfac=3, **given),
-            warm_up=False,
-            budget=0,
+        result = pyimp.cpfa(data.X, data.y, nfac=3, splits=drawn.splits, foldid=[drawn.replications[0].folds])
+        code = f"mean({r_cpfa(nfac=3, nrep=1)}$measure[, 2, ])"
+        rows.append(
+            [
+                result.measures["acc"].mean(),
+                timed_in_r(["cpfa"], code, X=np.moveaxis(data.X, 0, -1), y=data.y)[1],
+            ]
         )
-        r_seconds, theirs = timed_in_r(
-            ["cpfa"], f"{r_cpfa(nfac=3, nrep=1)}$measure[, 2, 1]", X=np.moveaxis(data.X, 0, -1), y=data.y
-        )
-        rows.append([seconds, r_seconds, result.measures["acc"].mean(), np.mean(theirs)])
-    seconds, r_seconds, ours, theirs = np.mean(rows, axis=0)
-    se = np.std(np.diff(rows)[:, -1], ddof=1) / np.sqrt(len(rows))
-    yield Row(
-        "cpfa, six default grids, mean of 10 data sets",
-        seconds,
-        "R cpfa",
-        r_seconds,
-        50,
-        f"accuracy {ours:.3f}, R {theirs:.3f} (se of the difference {se:.3f})",
-    )
+    (ours, theirs), se = np.mean(rows, axis=0), np.std(np.diff(rows), ddof=1) / np.sqrt(len(rows))
+    note = f"mean test accuracy {ours:.3f}, R {theirs:.3f}; se of the difference {se:.3f}"
+    yield Row("default cpfa on 10 data sets, accuracy only", note=note)
 
 
 def bench_importance():

@@ -1,0 +1,74 @@
+"""pyimp in a new process: how it starts, where it cannot write, and under a cap on memory."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pyimp
+
+FIT = "import numpy as np, pyimp; print(pyimp.Parafac(1).fit(np.ones((3, 3, 3))).r2_.__round__(6))"
+
+
+def run(code, folder, **variables):
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"} | variables
+    return subprocess.run(
+        [sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True, check=True
+    )
+
+
+def test_importing_loads_no_heavy_library(tmp_path):
+    loaded = run("import sys, pyimp; print(*sys.modules)", tmp_path).stdout.split()
+
+    assert not {"numba", "sklearn", "pandas", "matplotlib", "rpy2"} & set(loaded)
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(pyimp, name) for name in pyimp.__all__)
+
+
+def test_a_read_only_install_caches_elsewhere_or_not_at_all(tmp_path):
+    shutil.copytree(
+        Path(pyimp.__file__).parent, tmp_path / "pyimp", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    # A file in the way of each cache folder stops even the superuser from writing there.
+    for package in (tmp_path / "pyimp").rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    home, no_home = (
+        {"HOME": str(each), "XDG_CACHE_HOME": str(each)}
+        for each in (tmp_path, tmp_path / "pyimp" / "py.typed")
+    )
+
+    first, second, homeless = (run(FIT, tmp_path, **each) for each in (home, home, no_home))
+
+    assert first.stdout.split() == second.stdout.split() == homeless.stdout.split() == ["1.0"]
+    assert first.stderr.count("compiling") == 1
+    assert "compiling" not in second.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is set with Linux's RLIMIT_AS")
+def test_requests_beyond_a_memory_cap_are_refused_with_an_estimate(tmp_path):
+    code = """
+import resource, numpy as np, psutil, pyimp
+X, table = np.broadcast_to(np.arange(1.0, 61)[:, None, None], (60, 1000, 1000)), np.ones((100_000, 2))
+requests = [
+    lambda: pyimp.cpfa(X, np.arange(60) % 2),
+    lambda: pyimp.simcpfa((1000, 1000, 100)),
+    lambda: pyimp.SCE(n_estimators=10**7).fit(table, table[:, 0]),
+    lambda: pyimp.permutation_importance(lambda rows: rows[:, 0], table, table[:, 0], n_repeats=5000),
+]
+pyimp.cpfa, pyimp.permutation_importance
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 400_000_000,) * 2)
+for request in requests:
+    try:
+        request()
+    except MemoryError as error:
+        print(error)
+"""
+    lines = run(code, tmp_path).stdout.splitlines()
+
+    assert ["needs about" in line for line in lines] == [True] * 4
+    assert "0.60 GB" in lines[0]
