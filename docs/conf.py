@@ -10,7 +10,14 @@ html_theme = "furo"
 html_title = "pyimp"
 default_role = "literal"
 
-autodoc_default_options = {"members": True, "member-order": "bysource"}
+# scikit-learn's own methods link to pages of its manual.
+inherited = ["get_metadata_routing", "set_output", "score", "get_params", "set_params"]
+inherited += [f"set_{method}_request" for method in ("fit", "predict", "predict_proba", "score")]
+autodoc_default_options = {
+    "members": True,
+    "member-order": "bysource",
+    "exclude-members": ",".join(inherited),
+}
 autodoc_typehints = "none"
 napoleon_use_ivar = True
 

@@ -60,7 +60,7 @@ first, names = result.replications[0], ["component 1", "component 2"]
 train, test = (
     pd.DataFrame(each, columns=names) for each in (first.features[2].train, first.features[2].test)
 )
-ours = first.classifiers[2]["PLR"].estimator
+ours = first.classifiers[2]["PLR"]
 
 if is_installed("glmnet"):
     fit = r_bridge.evaluate(
@@ -69,8 +69,8 @@ if is_installed("glmnet"):
         train=train,
         y=y[first.train],
         weights=first.class_weights[result.y[first.train]],
-        alpha=ours.alpha,
-        penalty=ours.penalty_,
+        alpha=ours.estimator.alpha,
+        penalty=ours.estimator.penalty_,
     )
     theirs = r_bridge.wrap_model(fit)
     gap = np.abs(theirs.predict_proba(test) - ours.predict_proba(test.to_numpy())).max()
