@@ -37,7 +37,7 @@ def _start() -> Any:
         from rpy2 import rinterface
     except ModuleNotFoundError as error:
         raise RUnavailableError(
-            'rpy2 is not installed. With R on the PATH, run `pip install "pyimp-stats[r]"`.'
+            "rpy2 is not installed. With R on the PATH, run `pip install rpy2`."
         ) from error
     except (ImportError, OSError) as error:
         advice = "Run `python -m rpy2.situation` to see why, or install rpy2 again with this R on the PATH."
@@ -111,7 +111,8 @@ def evaluate(code: str, /, **data: Any) -> Any:
     Returns
     -------
     rpy2 object
-        Pass it on to `wrap_model`, `stepwise_from_r`, `evaluate` or `to_python`.
+        Pass it on to `wrap_model`, `stepwise_from_r`, `evaluate` or `to_python`. Make and drop such
+        objects in one thread only.
 
     Examples
     --------

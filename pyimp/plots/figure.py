@@ -1,6 +1,7 @@
 """What all figures share: their layout, their colours, and users' text kept as text."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -18,14 +19,22 @@ def drawing(function: Drawing) -> Drawing:
     return cast(Drawing, mpl.rc_context({"text.usetex": False, "text.parse_math": True})(function))
 
 
+def _wrapped(text: str, width: int) -> str:
+    return textwrap.fill(text, width).replace("$", r"\$")
+
+
 def literal(label: Any, width: int = 32) -> str:
-    """Return a user's label wrapped to `width`, with its dollar signs safe from mathtext."""
-    return textwrap.fill(str(label), width, max_lines=2, placeholder="...").replace("$", r"\$")
+    """Return a user's label wrapped to `width` and safe from mathtext. A long one loses its middle."""
+    text = str(label)
+    return _wrapped(text if len(text) <= 2 * width else f"{text[: width - 1]}… …{text[1 - width :]}", width)
 
 
 def literals(labels: Iterable[Any], width: int = 32) -> list[str]:
-    """Apply `literal` to each label."""
-    return [literal(label, width) for label in labels]
+    """Apply `literal` to each label, but keep whole those that it would make look alike."""
+    texts = [str(label) for label in labels]
+    short = {text: literal(text, width) for text in texts}
+    alike = Counter(short.values())
+    return [short[text] if alike[short[text]] == 1 else _wrapped(text, 2 * width) for text in texts]
 
 
 def colours(count: int) -> np.ndarray:

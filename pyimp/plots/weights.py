@@ -10,22 +10,21 @@ from matplotlib.figure import Figure
 
 from pyimp.plots.figure import colours, drawing, legend_beside, literal, literals, panels
 
-_MOST_LABELS = 30
+_MOST_ROWS, _MOST_COLUMNS = 60, 30  # Labels that fit down a heat map, and across a line plot.
 
 Modes = dict[Any, pd.DataFrame]
 
 
-def _ticks(levels: pd.Index) -> tuple[np.ndarray, list[str]]:
-    places = np.arange(0, len(levels), -(-len(levels) // _MOST_LABELS))
+def _ticks(levels: pd.Index, most: int = _MOST_ROWS) -> tuple[np.ndarray, list[str]]:
+    places = np.arange(0, len(levels), -(-len(levels) // most))
     return places, literals(levels[places], 26)
 
 
 @drawing
 def weight_heatmaps(modes: Modes, *, numbers: bool) -> Figure:
-    """Draw levels by components for each mode, on a scale symmetric about 0. Unused levels are left out."""
-    modes = {mode: table.dropna(how="all") for mode, table in modes.items()}
+    """Draw levels by components for each mode, on a scale symmetric about 0."""
     labels = [label for table in modes.values() for label in _ticks(table.index)[1]]
-    rows = min(max(map(len, modes.values())), _MOST_LABELS)
+    rows = min(max(map(len, modes.values())), _MOST_ROWS)
     nfac = next(iter(modes.values())).shape[1]
     width = 1.7 + 0.62 * nfac + 0.08 * min(max(map(len, labels)), 26)
     figure, axes = panels(
@@ -46,7 +45,7 @@ def weight_heatmaps(modes: Modes, *, numbers: bool) -> Figure:
         ax.set_xticks(range(nfac), table.columns)
         ax.set_yticks(*_ticks(table.index))
         figure.colorbar(image, ax=ax)
-        if numbers and len(table) <= _MOST_LABELS:
+        if numbers and len(table) <= _MOST_ROWS:
             for (row, column), value in np.ndenumerate(values):
                 colour = "white" if abs(value) > 0.6 * limit else "black"
                 ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=colour, fontsize=9)
@@ -71,7 +70,9 @@ def weight_lines(modes: Modes, low: Modes, high: Modes) -> Figure:
                 places, low[mode][component], high[mode][component], color=colour, alpha=0.2, lw=0
             )
         if not is_scale:
-            ax.set_xticks(*_ticks(table.index), rotation=45, ha="right", rotation_mode="anchor")
+            ax.set_xticks(
+                *_ticks(table.index, _MOST_COLUMNS), rotation=45, ha="right", rotation_mode="anchor"
+            )
         ax.axhline(0, color="0.6", linewidth=0.8)
         ax.set(xlabel=literal(mode), ylabel="weight")
         legend_beside(ax, lines, table.columns, "component")

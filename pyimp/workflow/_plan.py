@@ -10,11 +10,12 @@ import pandas as pd
 from pyimp._checks import as_list, check_choice, check_count, check_flag, check_number
 from pyimp._tables import check_unique, weights_by_class
 from pyimp.multiway import PCA, Parafac, Parafac2
+from pyimp.multiway._constraints import ORDER_FREE_CODES, read_constraints
 from pyimp.workflow._measures import check_prior
 from pyimp.workflow._methods import Method, check_methods
 from pyimp.workflow._preprocess import check_steps
 from pyimp.workflow._rules import R_RULES, Rules
-from pyimp.workflow._samples import Axis, mode_letter
+from pyimp.workflow._samples import LETTERS, Samples, mode_letter
 from pyimp.workflow._splits import Splitter
 from pyimp.workflow._study import Study, read_study
 
@@ -60,7 +61,7 @@ def prepare(X: Any, y: Any, z: Any, options: Mapping[str, Any]) -> tuple[Study, 
     weighting = _check_weighting(options["prior"], options["class_weight"], classes)
     return study, Plan(
         steps=check_steps(options["preprocess"], axes),
-        models=_component_models(model, options, axes),
+        models=_component_models(model, options, study.samples),
         compscale=check_flag(options["compscale"], "compscale"),
         methods=check_methods(
             options["method"],
@@ -76,7 +77,7 @@ def prepare(X: Any, y: Any, z: Any, options: Mapping[str, Any]) -> tuple[Study, 
     )
 
 
-def _component_models(model: str, options: Mapping[str, Any], axes: list[Axis]) -> dict[int, Any]:
+def _component_models(model: str, options: Mapping[str, Any], samples: Samples) -> dict[int, Any]:
     counts = sorted({check_count(each, "nfac") for each in as_list(options["nfac"])})
     if not counts:
         raise ValueError("nfac is empty. Give at least one number of components.")
@@ -89,9 +90,10 @@ def _component_models(model: str, options: Mapping[str, Any], axes: list[Axis]) 
     if rotation != "unrotated":
         raise ValueError(f'pcarot={rotation!r} applies to model="pca" only. Leave it out.')
     if isinstance(const, Mapping):
-        letters = [mode_letter(mode, axes) for mode in const]
+        letters = [mode_letter(mode, samples.axes) for mode in const]
         check_unique(letters, "The modes in const")
         const = dict(zip(letters, const.values(), strict=True))
+    _check_level_order(const, samples)
     settings = {
         "constraints": const,
         "n_starts": check_count(options["nstart"], "nstart"),
@@ -100,6 +102,17 @@ def _component_models(model: str, options: Mapping[str, Any], axes: list[Axis]) 
         "r_compatible": options["r_compatible"],
     }
     return {nfac: MODELS[model](nfac, **settings) for nfac in counts}
+
+
+def _check_level_order(const: Any, samples: Samples) -> None:
+    for letter in samples.alphabetical:
+        code = read_constraints(const, len(samples.axes) + 1, "uncons")[letter].code
+        if code not in ORDER_FREE_CODES:
+            raise ValueError(
+                f"const={code!r} depends on the order of the levels of "
+                f"{samples.axes[LETTERS.index(letter)].name!r}, "
+                "which are text. Make that column numeric, or categorical with its levels in order."
+            )
 
 
 def _check_weighting(prior: Any, class_weight: Any, classes: np.ndarray) -> Weighting:

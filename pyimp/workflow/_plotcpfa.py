@@ -56,7 +56,8 @@ def plotcpfa(
 ) -> WeightsPlot:
     """Draw the weights of each shared mode for the best number of components.
 
-    Components are numbered as in `pficpfa`.
+    Components are numbered as in `pficpfa`. A level that a replication screened out counts there as 0, and
+    one that all of them did is left out.
 
     Parameters
     ----------
@@ -72,7 +73,7 @@ def plotcpfa(
     meanvalue : bool
         Whether the mean or the median of the measure decides.
     supNum : bool
-        Leave the numbers out of the heat maps. Modes of more than 30 levels never have them.
+        Leave the numbers out of the heat maps. Modes of more than 60 levels never have them.
     scale_remode, newscales, scale_abmode : optional
         Give the columns of one mode these root mean squares. Another mode, by default the samples, takes
         up the change. Modes go by the names in the figure.
@@ -97,6 +98,8 @@ def plotcpfa(
     statistic = "mean" if check_flag(meanvalue, "meanvalue") else "median"
     nfac = result.best(cmeasure, statistic=statistic)[0] if nfac is None else result.check_nfac(nfac)
     table = result.weights(nfac) if X is None else _refitted(result, X, nfac)
+    is_used = table.groupby(["mode", "level"], sort=False)["weight"].transform("count") > 0
+    table = table[is_used].fillna({"weight": 0.0})
     cells = {
         mode: rows.groupby(["level", "component"], sort=False)["weight"]
         for mode, rows in table.groupby("mode", sort=False)

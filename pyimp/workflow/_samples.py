@@ -69,12 +69,15 @@ class Samples:
         Indexed by the samples' labels, with whatever else the input says about each sample.
     in_given_order : bool
         Whether the samples stand in the order in which the input first shows them.
+    alphabetical : tuple of str
+        The letters of the modes whose levels are text in no order but the alphabet's.
     """
 
     values: Values
     axes: list[Axis]
     about: pd.DataFrame | None = None
     in_given_order: bool = True
+    alphabetical: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -251,7 +254,10 @@ def _read_long(long: LongTable, ragged: bool) -> Samples:
     by_sample = table.drop(columns=keys[1:] + measured).groupby(codes[0])
     about = by_sample.first().loc[:, by_sample.nunique(dropna=False).max() == 1]
     in_order = bool(np.all(np.diff(pd.unique(codes[0])) > 0))
-    return Samples(values, axes, about.set_axis(levels[0].tolist()), in_order)
+    texts = [
+        letter for letter, each in zip(LETTERS, levels[1:], strict=False) if each.inferred_type == "string"
+    ]
+    return Samples(values, axes, about.set_axis(levels[0].tolist()), in_order, tuple(texts))
 
 
 def _fill_cells(numbers: np.ndarray, codes: list[np.ndarray], ragged: bool) -> Values:

@@ -13,6 +13,7 @@ from numpy.testing import assert_array_equal
 
 import r_bridge
 from r_bridge._locate import cxx_library
+from r_bridge._session import fetch
 from tests.r_bridge.support import in_r, need
 
 ODD_NAMES = ["a b", 'say "x"', "it's", "`tick`", "stop('ran')", "`); stop('ran'); (`", "größe\\n", "1"]
@@ -42,7 +43,7 @@ def test_without_r_the_message_says_how_to_get_it(tmp_path):
 def test_without_rpy2_the_message_names_the_extra(tmp_path):
     message = python("import sys, r_bridge; sys.modules['rpy2'] = None" + REPORT, R_HOME=str(tmp_path))
 
-    assert 'pip install "pyimp-stats[r]"' in message
+    assert "pip install rpy2" in message
 
 
 def test_without_a_package_the_message_gives_the_command(r):
@@ -124,8 +125,12 @@ def test_objects_keep_their_class_between_calls(r):
 
 
 def test_threads_take_turns(r):
+    def total(n):
+        # As a wrapped model predicts: no R object outlives the turn, since rpy2 frees them without a lock.
+        return fetch("evaluate", "sum(x$a)", {"x": pd.DataFrame({"a": np.arange(n)})})
+
     with ThreadPoolExecutor(4) as pool:
-        sums = list(pool.map(lambda n: in_r("sum(x$a)", x=pd.DataFrame({"a": np.arange(n)})), range(40)))
+        sums = list(pool.map(total, range(40)))
 
     assert sums == [n * (n - 1) // 2 for n in range(40)]
 

@@ -9,6 +9,7 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose
 
 import pyimp
+from pyimp.plots.figure import literals
 
 AWKWARD = [r"$\bad{$", "_under", "<b>&", "US$ 5 or US$ 6", "plain", "x" * 80]
 
@@ -41,6 +42,13 @@ def test_users_text_stays_text_in_figures(labelled, draw, label):
     figure.savefig(io.BytesIO())
 
     assert label in [text.get_text() for text in figure.findobj(Text)]
+
+
+def test_long_labels_stay_distinct():
+    ends, middles = ([f"{'a' * 40}{digit}{'z' * tail}" for digit in "12"] for tail in (25, 40))
+
+    assert len(set(literals(ends + middles))) == 4
+    assert all(len(each) < 68 for each in literals(ends))
 
 
 def test_results_print_in_one_screen_and_escape_html(labelled):

@@ -158,6 +158,21 @@ def test_duplicate_cells_are_named(run, table):
         run(long(repeated), "status")
 
 
+def test_a_shape_over_text_levels_needs_their_order(run, table):
+    ordered = table.astype({"gene": pd.CategoricalDtype(GENES[::-1])})
+
+    weights = (
+        run(long(ordered), "status", const={"gene": "moninc"}, nfac=1, nrep=1)
+        .weights()
+        .query("mode == 'gene'")
+    )
+
+    assert weights["level"].tolist() == GENES[::-1]
+    assert weights["weight"].is_monotonic_increasing
+    with pytest.raises(ValueError, match="levels of 'gene', which are text"):
+        run(long(table), "status", const={"gene": "moninc"})
+
+
 def test_ambiguous_orders_are_refused(run, cube, table, data):
     with pytest.raises(ValueError, match="order of y is ambiguous"):
         run(long(table), data.y)

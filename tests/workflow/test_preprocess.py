@@ -81,6 +81,7 @@ def test_screened_levels_keep_their_labels_and_are_aligned_by_label(run, data):
     kept = result.weights().query("mode == 'taxon'").dropna().groupby("replication")["level"].agg(frozenset)
 
     assert kept.nunique() > 1
+    assert set(pyimp.plotcpfa(result).weights["taxon"].index) == frozenset.union(*kept)
     for each, labels in zip(result.replications, kept, strict=True):
         assert labels == {f"t{i}" for i in np.flatnonzero(each.preprocessor.steps[0].get_support())}
     assert result.congruence["congruence"].min() > 0.9
