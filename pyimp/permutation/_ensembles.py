@@ -178,7 +178,7 @@ def _xgboost(model: Any, n_predictions: int) -> Ensemble | None:
     is_plain = all(
         int(each["tree_param"]["size_leaf_vector"]) <= 1 and not any(each["split_type"]) for each in trees
     )
-    if not trees or not is_plain or "weight_drop" in learner["gradient_booster"]:
+    if not trees or not is_plain or "weight_drop" in learner["gradient_booster"] | dump:
         return None
     feature, condition, left, right, missing_left = (
         np.array([value for each in trees for value in each[name]])

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.linear_model import LogisticRegression
 
 from pyimp._checks import as_list, check_choice
+from pyimp._estimators import seeded
 from pyimp.trees.forest import regression_forest
 
 _N_TREES = 100
@@ -48,25 +49,20 @@ class Learner:
             raise ValueError(
                 "conditional is a classifier, but a feature is numeric. Pass (regressor, classifier)."
             )
-        return np.column_stack([self._fresh(self.regressor).fit(X, each).predict(X_new) for each in y.T])
+        return np.column_stack(
+            [seeded(self.regressor, self.seed).fit(X, each).predict(X_new) for each in y.T]
+        )
 
     def probabilities(self, X: np.ndarray, y: np.ndarray, X_new: np.ndarray) -> np.ndarray:
         """Fit to class codes, all of which occur, and give their probabilities for `X_new`."""
         if self.classifier is not None:
-            return self._fresh(self.classifier).fit(X, y).predict_proba(X_new)
+            return seeded(self.classifier, self.seed).fit(X, y).predict_proba(X_new)
         left, start = np.eye(y.max() + 1)[y], 0.0
         if self.starts_linear:
             logistic = LogisticRegression(max_iter=1000).fit(X, y)
             left, start = left - logistic.predict_proba(X), logistic.predict_proba(X_new)
         shares = np.maximum(start + self.numbers(X, left, X_new) if self.fits_numbers else start, 1e-12)
         return shares / shares.sum(axis=1, keepdims=True)
-
-    def _fresh(self, estimator: Any) -> Any:
-        """Return an unfitted copy, seeded wherever the user left that open."""
-        copy = clone(estimator)
-        settings = copy.get_params().items()
-        unseeded = [name for name, value in settings if name.endswith("random_state") and value is None]
-        return copy.set_params(**dict.fromkeys(unseeded, self.seed))
 
 
 def check_learner(conditional: Any, seed: int) -> Learner:

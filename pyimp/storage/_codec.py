@@ -21,7 +21,8 @@ _NAMES = {cls: name for name, cls in CLASSES.items()}
 
 
 def _zoned(stamp: Any) -> list[Any]:
-    return [stamp.isoformat(), getattr(stamp.tzinfo, "key", None)]
+    # pandas 2 takes its time zones from pytz, which calls the name "zone".
+    return [stamp.isoformat(), getattr(stamp.tzinfo, "key", getattr(stamp.tzinfo, "zone", None))]
 
 
 def _timestamp(text: str, zone: str | None) -> pd.Timestamp:

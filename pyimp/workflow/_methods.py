@@ -11,6 +11,7 @@ from sklearn.model_selection import ParameterGrid
 
 from pyimp import classifiers
 from pyimp._checks import as_list, check_choice
+from pyimp._estimators import parameters_named, seeded
 from pyimp._tables import check_unique, weights_by_class
 from pyimp.classifiers import GridClassifier, Tuning, cross_validate
 from pyimp.stepwise import SCEClassifier
@@ -91,7 +92,7 @@ class Method:
         order = np.lexsort((first_rows, counts)) if self.rarest_first else np.arange(len(counts))
         model, y = seeded(self.estimator, seed), order.argsort()[y]
         if self.weighted:
-            keys = _parameters_named(model, "class_weight")
+            keys = parameters_named(model, "class_weight")
             model.set_params(**{key: dict(enumerate(class_weights[order].tolist())) for key in keys})
         if isinstance(model, GridClassifier):
             tuning = model.tune(X, y, folds, self.grid)
@@ -118,19 +119,6 @@ def _tune_point_by_point(
         return np.array([fit.predict(X[held_out]) for fit in fits])
 
     return Tuning(points, cross_validate(predict, y, folds, len(points)))
-
-
-def _parameters_named(estimator: Any, name: str) -> dict[str, Any]:
-    """Return the parameters of that name, those of nested estimators included."""
-    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    return {key: value for key, value in parameters.items() if key.rpartition("__")[2] == name}
-
-
-def seeded(estimator: Any, seed: int) -> Any:
-    """Return a clone that takes `seed` wherever it would otherwise draw from the global random state."""
-    unset = [key for key, value in _parameters_named(estimator, "random_state").items() if value is None]
-    copy = clone(estimator, safe=False)
-    return copy.set_params(**dict.fromkeys(unset, seed % 2**31)) if unset else copy
 
 
 def check_methods(
@@ -194,7 +182,7 @@ def _users(name: str, entry: Any, classes: np.ndarray, weights_given: bool) -> M
             "method takes names such as 'PLR', scikit-learn classifiers, or (classifier, grid) pairs; "
             f"got {entry!r}."
         )
-    name, own = name or type(estimator).__name__, _parameters_named(estimator, "class_weight")
+    name, own = name or type(estimator).__name__, parameters_named(estimator, "class_weight")
     if weights_given and not own:
         raise ValueError(
             f"class_weight was given, but {name} has no such parameter. Run it without, on its own."

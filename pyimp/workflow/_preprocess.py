@@ -11,9 +11,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._checks import as_list, check_choice, check_count, check_number
+from pyimp._estimators import seeded
 from pyimp._tables import encode_labels
 from pyimp.multiway import check_samples
-from pyimp.workflow._methods import seeded
 from pyimp.workflow._samples import LETTERS, Axis, Values, mode_letter, mode_sizes
 
 

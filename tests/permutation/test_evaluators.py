@@ -121,7 +121,7 @@ def test_trees_agree_on_ties_float32_and_gaps(model, n_classes):
         (ensemble.HistGradientBoostingRegressor(max_iter=5, categorical_features=[3]), 0, "stacked"),
         (linear_model.SGDClassifier("modified_huber", random_state=0), 3, "stacked"),
         (linear_model.RANSACRegressor(random_state=0), 0, "stacked"),
-        (xgboost.XGBRegressor(**XGB, booster="dart"), 0, "stacked"),
+        (xgboost.XGBRegressor(**XGB, booster="dart", rate_drop=0.3), 0, "stacked"),
         (xgboost.XGBRegressor(**XGB, missing=0), 0, "stacked"),
         (lightgbm.LGBMRegressor(**LGBM, linear_tree=True), 0, "stacked"),
         (lightgbm.LGBMRegressor(**LGBM, zero_as_missing=True), 0, "stacked"),

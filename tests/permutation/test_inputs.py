@@ -68,7 +68,7 @@ def test_polars_and_object_arrays_give_what_pandas_gives(conditional):
     pl = pytest.importorskip("polars")
     frame = mixed_frame()[["number", "grade", "text", "flag"]].astype({"number": float})
     polar = pl.from_pandas(frame).with_columns(pl.col("flag").cast(pl.Int8))
-    encode = make_column_transformer((OneHotEncoder(), [1, 2]), remainder="passthrough")
+    encode = make_column_transformer((OneHotEncoder(), [1, 2]), remainder=StandardScaler())
     results = [
         importances(make_pipeline(encode, LinearRegression()).fit(data, Y), data, Y, conditional=conditional)
         for data in (frame, polar, frame.to_numpy(object))
