@@ -28,7 +28,7 @@ def figure(value):
 
 def table_line(row):
     ratio = row.peer_seconds / row.seconds
-    target = f"{row.target:g}{'' if ratio >= row.target else ' (missed)'}" if row.peer else ""
+    target = f"{row.target:g}{'' if ratio >= row.target else ' (missed)'}" if row.peer and row.target else ""
     cells = [
         row.job,
         figure(row.seconds),

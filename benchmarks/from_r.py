@@ -33,7 +33,7 @@ def library():
     return folder
 
 
-def compare(job, in_python, in_r, *, setup="", target=0.5, **data):
+def compare(job, in_python, in_r, *, setup="", target=None, **data):
     """Time two calls that each give one number. The R call runs once beforehand, as the Python one does."""
     call = f"{{ set.seed(1); {in_r} }}"
     start = f"library(pyimpr, lib.loc = {Path(library().name).as_posix()!r})\n{setup}\n{call}"

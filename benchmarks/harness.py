@@ -22,7 +22,7 @@ class Row:
     seconds: float = float("nan")
     peer: str = ""
     peer_seconds: float = float("nan")
-    target: float = 1.0  # The wanted ratio of peer_seconds to seconds.
+    target: float | None = 1.0  # The wanted ratio of peer_seconds to seconds.
     note: str = ""  # Evidence that both did the same job, such as the fit or the accuracy.
 
 

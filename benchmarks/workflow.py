@@ -1,5 +1,7 @@
 """The cpfa workflow and its permutation importance, beside R's cpfa."""
 
+from functools import partial
+
 import numpy as np
 
 import pyimp
@@ -63,90 +65,74 @@ def r_cpfa(**options):
     return f"do.call(cpfa, c(list(X, factor(y), verbose = FALSE, type.out = 'measures'), {in_r(options)}))"
 
 
+def on_splits_of_r(data, **options):
+    """Return `options` with the splits and folds that R draws, so that accuracies can be compared."""
+    drawing = {key: options[key] for key in ("nrep", "ratio", "nfolds") if key in options}
+    drawn = pyimp.cpfa(
+        np.c_[data.y, -data.y], data.y, model="pca", method="RDA", r_compatible=True, **drawing
+    )
+    return options | {"splits": drawn.splits, "foldid": [each.folds for each in drawn.replications]}
+
+
 def both(data, *, warm_up=True, **options):
     """Return pyimp's and R's seconds and mean test accuracy for one replication."""
-    seconds, result = timed(lambda: pyimp.cpfa(data.X, data.y, nfac=3, nrep=1, **options), warm_up=warm_up)
-    r_seconds, r_accuracy = timed_in_r(
-        ["cpfa"],
-        f"mean({r_cpfa(nfac=3, nrep=1, **options)}$measure[, 2, ])",
-        X=np.moveaxis(data.X, 0, -1),
-        y=data.y,
-    )
+    options |= {"nfac": 3, "nrep": 1}
+    given = on_splits_of_r(data, **options)
+    seconds, result = timed(lambda: pyimp.cpfa(data.X, data.y, **given), warm_up=warm_up)
+    code = f"mean({r_cpfa(**options)}$measure[, 2, ])"
+    r_seconds, r_accuracy = timed_in_r(["cpfa"], code, X=np.moveaxis(data.X, 0, -1), y=data.y)
     return seconds, r_seconds, result.measures["acc"].mean(), r_accuracy
 
 
+def row(job, target, seconds, r_seconds, ours, theirs):
+    return Row(job, seconds, "R cpfa", r_seconds, target, f"accuracy {ours:.3f} against {theirs:.3f}")
+
+
 def bench_default():
-    seconds, r_seconds, ours, theirs = both(simulated(100, 2, seed=100))
-    yield Row(
-        "cpfa, six default grids, 100 x 20 x 15, one replication",
-        seconds,
-        "R cpfa",
-        r_seconds,
-        50,
-        f"accuracy {ours:.3f}, R {theirs:.3f}, on different splits",
+    yield row(
+        "cpfa, six default grids, 100 x 20 x 15, one replication", 50, *both(simulated(100, 2, seed=100))
     )
 
 
 def bench_many_samples():
-    seconds, r_seconds, ours, theirs = both(simulated(2000, 5, seed=101), nfolds=2, warm_up=False)
-    yield Row(
-        "the same, 2000 samples, 5 classes, 2 folds",
-        seconds,
-        "R cpfa",
-        r_seconds,
-        10,
-        f"accuracy {ours:.3f}, R {theirs:.3f}, on different splits",
-    )
+    yield row("the same, 2000 samples, 5 classes, 2 folds", 10, *both(simulated(2000, 5, seed=101), nfolds=2))
 
 
 def bench_accuracy():
-    """Ten data sets, with pyimp's defaults on R's splits and folds. R takes a quarter of an hour."""
-    rows = []
-    for seed in range(10):
-        data = simulated(100, 2, seed)
-        drawn = pyimp.cpfa(data.X, data.y, nrep=1, method="RDA", r_compatible=True)
-        result = pyimp.cpfa(data.X, data.y, nfac=3, splits=drawn.splits, foldid=[drawn.replications[0].folds])
-        code = f"mean({r_cpfa(nfac=3, nrep=1)}$measure[, 2, ])"
-        rows.append(
-            [
-                result.measures["acc"].mean(),
-                timed_in_r(["cpfa"], code, X=np.moveaxis(data.X, 0, -1), y=data.y)[1],
-            ]
-        )
-    (ours, theirs), se = np.mean(rows, axis=0), np.std(np.diff(rows), ddof=1) / np.sqrt(len(rows))
+    """R takes several minutes for these."""
+    pairs = [both(simulated(100, 2, seed), warm_up=False)[2:] for seed in range(10)]
+    (ours, theirs), se = np.mean(pairs, axis=0), np.std(np.diff(pairs), ddof=1) / np.sqrt(len(pairs))
     note = f"mean test accuracy {ours:.3f}, R {theirs:.3f}; se of the difference {se:.3f}"
     yield Row("default cpfa on 10 data sets, accuracy only", note=note)
 
 
 def bench_importance():
-    """The classifiers are tuned on one grid point each, which pficpfa's time does not depend on."""
+    """The classifiers are tuned on one grid point each, which saves R minutes of tuning."""
     data = simulated(100, 2, seed=102)
     grids = {"alpha": 0.5, "gamma": 0.1, "cost": 1, "ntree": 100, "nodesize": 4, "size": 4, "decay": 0.1}
     grids |= {"rda.alpha": 0.5, "delta": 0.1, "eta": 0.1, "max.depth": 2, "subsample": 0.8, "nrounds": 100}
-    result = pyimp.cpfa(data.X, data.y, nfac=3, nfolds=3, parameters=grids)
-    setup = f"out <- {r_cpfa(nfac=3, nfolds=3, align=True, family='binomial', parameters=grids)}"
-    for kind, model in [("marginal", "ridge"), ("conditional", "ridge"), ("conditional", "rf")]:
-        seconds, _ = timed(
-            lambda kind=kind, model=model: pyimp.pficpfa(
-                result, type=kind, conditional_model=model
-            ).to_frame()
-        )
+    options = {"nfac": 3, "nfolds": 3, "align": True, "parameters": grids}
+    setup = f"out <- {r_cpfa(family='binomial', **options)}"
+    for job, kind, model, as_r in [
+        ("marginal", "marginal", "ridge", False),
+        ("conditional by ridge", "conditional", "ridge", False),
+        ("conditional by forest, on 80 training rows", "conditional", "rf", False),
+        ("conditional by forest, on 20 test rows as in R", "conditional", "rf", True),
+    ]:
+        result = pyimp.cpfa(data.X, data.y, r_compatible=as_r, **options)
+        shuffle = partial(pyimp.pficpfa, result, type=kind, conditional_model=model)
+        seconds, _ = timed(lambda shuffle=shuffle: shuffle().to_frame())
         code = f"nrow(pficpfa(out, type = '{kind}', conditional.model = '{model}'))"
         r_seconds, _ = timed_in_r(["cpfa"], code, setup=setup, X=np.moveaxis(data.X, 0, -1), y=data.y)
-        yield Row(
-            f"pficpfa, {kind}{f' by {model}' * (kind != 'marginal')}, six methods, 5 replications",
-            seconds,
-            "R cpfa",
-            r_seconds,
-            50,
-        )
+        yield Row(f"pficpfa, six methods, 5 replications, {job}", seconds, "R cpfa", r_seconds, 50)
 
 
 def bench_four_way_example():
     data = help_page_data()
+    options = on_splits_of_r(data, **HELP_PAGE_OPTIONS)
 
     def job():
-        result = pyimp.cpfa(data.X, data.y, **HELP_PAGE_OPTIONS)
+        result = pyimp.cpfa(data.X, data.y, **options)
         pyimp.pficpfa(result, nshuffles=5).to_frame()
         return result.measures["acc"].mean()
 
@@ -154,11 +140,6 @@ def bench_four_way_example():
     call = r_cpfa(align=True, family="multinomial", **HELP_PAGE_OPTIONS)
     code = f"out <- {call}; pficpfa(out, nshuffles = 5); mean(out$measure[, 2, ])"
     r_seconds, theirs = timed_in_r(["cpfa"], code, X=data.X, y=data.y)
-    yield Row(
-        "ragged 4-way Parafac2, six methods, 5 replications, pficpfa",
-        seconds,
-        "R cpfa",
-        r_seconds,
-        1,
-        f"accuracy {ours:.3f}, R {theirs:.3f}, on different splits",
+    yield row(
+        "ragged 4-way Parafac2, six methods, 5 replications, pficpfa", 1, seconds, r_seconds, ours, theirs
     )

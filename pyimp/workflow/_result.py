@@ -82,13 +82,14 @@ class CPFAResult(Report):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """The true and the predicted label of each test sample, by replication, nfac and method."""
+        """Each test sample's position, name, truth and prediction, by replication, nfac and method."""
         frames = [
             product_frame(replication=[number], nfac=self.nfac, method=self.methods, sample=each.test)
             for number, each in enumerate(self.replications)
         ]
         table = pd.concat(frames, ignore_index=True)
         predicted = np.concatenate([each.ravel() for each in self.predicted])
+        table["name"] = pd.Series(self.layout.samples or range(len(self.y))).to_numpy()[table["sample"]]
         return table.assign(truth=self.classes[self.y[table["sample"]]], predicted=self.classes[predicted])
 
     @property
@@ -132,16 +133,13 @@ class CPFAResult(Report):
 
         ``majority`` is the measure's mean when the commonest training class is always the answer.
         """
-        commonest = [
-            np.full(len(each.test), np.bincount(self.y[each.train]).argmax()) for each in self.replications
+        baselines = [
+            self.score(number, np.full(len(test), np.bincount(self.y[train]).argmax()))
+            for number, (train, test) in enumerate(self.splits)
         ]
-        majority = describe(np.array([self.score(number, each) for number, each in enumerate(commonest)]))[
-            "mean"
-        ]
-        table = product_frame(nfac=self.nfac, method=self.methods, metric=MEASURES).assign(
-            **describe(self._scores())
-        )
-        return table.assign(majority=np.resize(majority, len(table)))
+        table = product_frame(nfac=self.nfac, method=self.methods, metric=MEASURES)
+        majority = np.resize(describe(np.array(baselines))["mean"], len(table))
+        return table.assign(**describe(self._scores()), majority=majority)
 
     def best(self, metric: str = "acc", *, statistic: str = "mean") -> tuple[int, str]:
         """Return the nfac and method with the best mean or median of a measure, the first on a tie.
@@ -149,9 +147,8 @@ class CPFAResult(Report):
         The winner was picked on the test samples, so its own figure is somewhat optimistic.
         """
         metric, table = check_choice(metric, "metric", MEASURES), self.summary()
-        values = table.loc[
-            table["metric"] == metric, check_choice(statistic, "statistic", ["mean", "median"])
-        ]
+        statistic = check_choice(statistic, "statistic", ["mean", "median"])
+        values = table.loc[table["metric"] == metric, statistic]
         if values.isna().all():
             raise ValueError(
                 f"{metric} is undefined in every replication. Choose another measure, such as 'acc'."
@@ -178,30 +175,25 @@ class CPFAResult(Report):
         ``degenerate`` and ``unconverged`` count fits.
         """
         accuracy = self.measures.groupby(["nfac", "method"])["acc"].mean().groupby("nfac").max()
-        rows = []
-        for nfac, alignment in self.alignment.items():
-            models = [each.features[nfac].model for each in self.replications]
-            fits = pd.DataFrame(
-                {key: [getattr(model, f"{key}_") for model in models] for key in _FIT_MEASURES}
-            )
-            stability = {
-                f"congruence {mode_name(mode, self.layout)}": pd.DataFrame(values)
-                .drop(alignment.target)
-                .mean()
-                .min()
-                for mode, values in alignment.congruence.items()
-            }
-            rows.append(
-                {"nfac": nfac, "acc": accuracy[nfac]}
-                | {key: np.median(fits[key]) for key in ("r2", "gcv", "core_consistency")}
-                | stability
-                | {
-                    "triple_cosine": fits["triple_cosine"].min(),
-                    "degenerate": (fits["triple_cosine"] < DEGENERATE).sum(),
-                    "unconverged": len(fits) - fits["converged"].sum(),
-                }
-            )
-        return pd.DataFrame(rows)
+        return pd.DataFrame(
+            {"nfac": nfac, "acc": accuracy[nfac]} | self._diagnose(nfac) for nfac in self.nfac
+        )
+
+    def _diagnose(self, nfac: int) -> dict[str, Any]:
+        alignment, models = self.alignment[nfac], [each.features[nfac].model for each in self.replications]
+        row = {
+            key: np.median([getattr(model, f"{key}_") for model in models])
+            for key in ("r2", "gcv", "core_consistency")
+        }
+        for mode, values in alignment.congruence.items():
+            others = pd.DataFrame(values).drop(alignment.target)
+            row[f"congruence {mode_name(mode, self.layout)}"] = others.mean().min()
+        cosines = np.array([model.triple_cosine_ for model in models])
+        return row | {
+            "triple_cosine": cosines.min(),
+            "degenerate": np.count_nonzero(cosines < DEGENERATE),
+            "unconverged": sum(not model.converged_ for model in models),
+        }
 
     def plot(self, metric: Any = "acc") -> "Figure":
         """Draw box plots of one or more measures by method and nfac, beside the majority-class level."""
@@ -228,20 +220,15 @@ class CPFAResult(Report):
             *fit_problems(self.replications),
         ]
         table = summary[summary["metric"] == "acc"].rename(columns={"mean": "accuracy"})
-        recall = self.predictions.assign(hit=lambda rows: rows["truth"] == rows["predicted"])
-        balanced = (
-            recall.groupby(["nfac", "method", "truth"], sort=False)["hit"]
-            .mean()
-            .groupby(["nfac", "method"], sort=False)
-            .mean()
-        )
-        table = table[["nfac", "method", "accuracy", "sd", "majority"]].assign(
-            balanced_accuracy=balanced.to_numpy()
-        )
+        table = table[["nfac", "method", "accuracy", "sd", "majority"]]
+        table = table.assign(balanced_accuracy=self._balanced_accuracy().ravel())
         return "\n".join(lines), table.sort_values("accuracy", ascending=False, kind="stable").round(3)
 
-
-_FIT_MEASURES = ("r2", "gcv", "core_consistency", "triple_cosine", "converged")
+    def _balanced_accuracy(self) -> np.ndarray:
+        """Return the mean over classes of the share of their test samples predicted rightly."""
+        truth = np.concatenate([self.y[test] for _, test in self.splits])
+        hits = np.concatenate(self.predicted, axis=-1) == truth
+        return np.mean([hits[..., truth == code].mean(axis=-1) for code in np.unique(truth)], axis=0)
 
 
 def assemble(

@@ -29,6 +29,8 @@ class Layout:
         The modes A, B, C in order.
     covariates : list
         The labels of the columns of ``z``.
+    samples : list or None
+        The samples' labels, if the input had any.
     """
 
     classes: np.ndarray
@@ -37,6 +39,7 @@ class Layout:
     covariates_named: bool
     sample_axis: Any
     model: str
+    samples: list[Any] | None
 
     @property
     def ragged(self) -> bool:
@@ -55,6 +58,11 @@ class Layout:
     def read(self, X: Any, z: Any) -> tuple[Samples, np.ndarray]:
         """Read new samples and their covariates, laid out as the training data were."""
         samples = read_samples(X, self.sample_axis, ragged=self.ragged, like=self.axes)
+        if not samples.in_given_order:
+            raise ValueError(
+                "The long table is not sorted by sample, so it is ambiguous which result belongs to which. "
+                "Sort it by its sample column; results come in that order."
+            )
         if (
             z is None
             and self.covariates
@@ -116,7 +124,13 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
         for axis, size in zip(samples.axes, mode_sizes(samples.values), strict=True)
     ]
     layout = Layout(
-        classes, axes, names or default_names(matrix.shape[1], "z"), bool(names), sample_axis, model
+        classes=classes,
+        axes=axes,
+        covariates=names or default_names(matrix.shape[1], "z"),
+        covariates_named=bool(names),
+        sample_axis=sample_axis,
+        model=model,
+        samples=None if samples.about is None else samples.about.index.tolist(),
     )
     return Study(samples, codes, matrix, units, layout)
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -171,6 +172,8 @@ def test_the_summary_sets_accuracy_beside_the_majority_rate(run):
     row = result.summary().set_index("metric").loc["acc"]
 
     assert row["majority"] == 0.75
+    balanced = balanced_accuracy_score(result.predictions["truth"], result.predictions["predicted"])
+    assert float(repr(result).split()[-1]) == pytest.approx(balanced, abs=5e-4)
     assert_allclose(
         row[["mean", "median", "sd"]].astype(float), result.measures["acc"].agg(["mean", "median", "std"])
     )

@@ -93,6 +93,7 @@ def test_axis_labels_reach_the_tables_and_name_constraints(run, table):
     assert days.index.tolist() == DAYS
     assert days[1] @ days[2] == pytest.approx(0, abs=1e-8)
     assert set(result.congruence["mode"]) == {"gene", "day"}
+    assert result.predictions["name"].tolist() == [f"s{i:02}" for i in result.predictions["sample"]]
     assert "congruence gene" in result.diagnostics()
 
 
@@ -143,7 +144,9 @@ def test_new_samples_are_matched_by_label(cube, table, data):
     assert_allclose(
         tuned.transform(cube.transpose("id", "day", "gene")[:, ::-1], z[["dose", "age"]]), expected
     )
-    assert_allclose(tuned.transform(long(table), z.set_axis(cube["id"].values)), expected)
+    assert_allclose(tuned.transform(long(table.sort_values("id")), z), expected)
+    with pytest.raises(ValueError, match="Sort it by its sample column"):
+        tuned.transform(long(table), z)
     assert_array_equal(tuned.predict(cube[:1], z[:1]), tuned.predict(cube, z)[:1])
     with pytest.raises(ValueError, match=r"lacks the level\(s\) \[14\]"):
         tuned.predict(cube[:, :, :4], z)

@@ -26,6 +26,7 @@ pyimp_long_table <- function(table, sample, modes, value) {
     if (is.character(column)) column <- factor(column, sort(unique(column), method = "radix"))
     table[[key]] <- factor(column)
   }
+  table <- table[order(table[[sample]]), , drop = FALSE]
   structure(list(table = table, sample = sample, modes = modes, value = value), class = "pyimp_long_table")
 }
 

@@ -37,7 +37,7 @@ def cpfa(modes: list[dict[str, Any]] | None = None, **options: Any) -> dict[str,
     return {
         "measures": _from_one(result.measures),
         "descriptives": result.summary(),
-        "predictions": _from_one(result.predictions),
+        "predictions": _from_one(result.predictions.drop(columns="name")),
         "trainIDs": [train + 1 for train, _ in result.splits],
         "testIDs": [test + 1 for _, test in result.splits],
     } | _common(result)
