@@ -58,7 +58,8 @@ class PermutationImportance(Report):
     features : tuple
         The names of the features and groups.
     losses : dict of str to LossRise
-    classes, prior : ndarray of shape (n_classes,) or None
+    classes : ndarray of shape (n_classes,) or None
+    prior : ndarray of shape (n_classes,) or None
         The classes in the model's order, and the share of the weight that each was given.
     prior_source : str or None
         "the model", "the training rows", "the evaluated rows" or "the prior argument".
