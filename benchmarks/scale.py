@@ -92,6 +92,17 @@ def bench_growth():
         )
 
 
+def bench_default_memory():
+    code = (
+        "import resource; data = pyimp.simcpfa((20, 15, 100), nfac=3, corresp=0.4, random_state=0)\n"
+        "pyimp.pficpfa(pyimp.cpfa(data.X, data.y, nfac=3))\n"
+        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)"
+    )
+    seconds, peak = run(command(code), None)
+    note = f"process peak {float(peak) / 1e6:.0f} MB; under 1 GB wanted"
+    yield Row("default cpfa and pficpfa, 5 replications, in a new process", seconds, note=note)
+
+
 def bench_two_gigabytes(shape=(4000, 256, 256)):
     rng = np.random.default_rng(0)
     A, B, scores = (rng.normal(size=(size, 3)) for size in (*shape[1:], shape[0]))
