@@ -104,7 +104,9 @@ class Replication:
 def _standardised(model: Any, train: np.ndarray, test: np.ndarray, compscale: bool) -> Features:
     center, scale = np.zeros(train.shape[1]), np.ones(train.shape[1])
     if compscale:
-        center, spread = train.mean(axis=0), train.std(axis=0, ddof=1)
+        # Unlike a sum of squares, hypot neither overflows nor vanishes in extreme units.
+        center = train.mean(axis=0)
+        spread = np.hypot.reduce(train - center, axis=0) / np.sqrt(len(train) - 1)
         # The spread of a constant column is only the rounding of its mean.
         scale = np.where(spread > 1e-14 * np.abs(center), spread, 1.0)
     return Features(model, center, scale, (train - center) / scale, (test - center) / scale)
@@ -153,7 +155,11 @@ def _check_feasible(study: Study, plan: Plan, draws: list[Draw], n_jobs: int | N
     # Steps can change the shape, so then each model checks what it is given, still before it fits.
     if not plan.steps:
         for model in plan.models.values():
-            model.check(values[: min(len(draw.train) for draw in draws)])
+            try:
+                model.check(values[: min(len(draw.train) for draw in draws)])
+            except ValueError as error:
+                message = str(error).replace("n_components", "nfac").replace("constraints", "const")
+                raise ValueError(message) from None
     at_once = min(count_workers(n_jobs), len(draws))
     check_memory(
         (3 if plan.steps else 1.25) * at_once * study.samples.nbytes,

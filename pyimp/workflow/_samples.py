@@ -1,6 +1,6 @@
 """Arrays, slices, frames, xarray arrays and long tables, read as samples with labelled axes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sized
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -109,6 +109,8 @@ class Samples:
             return self.about[given]
         if self.about is not None and not self.in_given_order:
             return self._by_label(given, name, self.about.index)
+        if not isinstance(given, Sized):
+            raise ValueError(f"{name} must hold one entry for each sample; got {given!r}.")
         if len(given) != len(self):
             raise ValueError(f"X has {len(self)} samples but {name} has {len(given)}. {self._hint(given)}")
         return given

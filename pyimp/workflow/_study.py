@@ -9,6 +9,7 @@ import pandas as pd
 from pyimp._tables import (
     check_matrix,
     check_same_rows,
+    check_unique,
     column_labels,
     default_names,
     encode_labels,
@@ -112,6 +113,8 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
     if y is None:
         raise ValueError("y is None. Give one class label for each sample.")
     samples = read_samples(X, sample_axis, ragged=model == "parafac2")
+    for axis in samples.axes:
+        check_unique(axis.labels or [], f"The labels of the mode {axis.name!r} of X")
     y, z, groups = samples.beside(y, "y"), samples.beside(z, "z"), samples.beside(groups, "groups")
     check_same_rows(X=samples.about, y=y, z=z, groups=groups)
     classes, codes = encode_labels(y, "y")

@@ -140,6 +140,15 @@ def test_covariates_are_features_with_names_and_may_be_constant(run, data):
     assert importance["site"] == 0
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_units_of_a_covariate_do_not_matter(run, unit):
+    z = np.random.default_rng(0).normal(size=80)
+
+    plain, scaled = (run(z=each, nrep=1).replications[0].features[2].test for each in (z, z * unit))
+
+    assert_allclose(scaled, plain, atol=1e-12)
+
+
 def test_one_component_and_three_classes_are_an_ordinary_fit():
     data = pyimp.simcpfa(nfac=1, nclass=3, corresp=0.85, smethod="eigende", random_state=0)
 
@@ -210,7 +219,8 @@ def test_fits_that_stop_early_give_one_warning(run):
         ({"y": "status"}, "names no column"),
         ({"groups": [0, 1] * 40}, "lies in 2 of the groups"),
         ({"z": pd.DataFrame({"sex": ["f", "m"] * 40})}, "z column 'sex' is not numeric"),
-        ({"nfac": 31}, "31"),
+        ({"nfac": 31}, "nfac=31 is more than"),
+        ({"y": 3}, "one entry for each sample; got 3"),
         ({"nfac": 0}, "nfac must be"),
         ({"model": "tucker"}, "model must be one of"),
         ({"method": "LDA"}, "got 'LDA'"),

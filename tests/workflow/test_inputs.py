@@ -181,5 +181,7 @@ def test_ambiguous_orders_are_refused(run, cube, table, data):
         run(long(table), data.y)
     with pytest.raises(ValueError, match="different orders"):
         run(cube, cube["status"].to_series()[::-1])
+    with pytest.raises(ValueError, match="mode 'day' of X must be distinct; 0 is repeated"):
+        run(cube.assign_coords(day=[0, 0, 1, 2, 3]), "status")
     with pytest.raises(ValueError, match="LongTable"):
         run(table, "status")
