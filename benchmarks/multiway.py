@@ -98,17 +98,26 @@ def bench_parafac2():
     yield Row(f"projecting {len(X)} Parafac2 slices", timed(lambda: ours[1].transform(X))[0])
 
 
+def constrained(code, shape, starts=STARTS, maxit=5000):
+    offsets = np.linspace(0, 1, shape[1])[:, None] - [0.25, 0.5, 0.75]
+    curves = 1 / (1 + np.exp(-12 * offsets)) if code[:2] == "mo" else np.exp(-((offsets / 0.15) ** 2))
+    X, codes = parafac_array(shape, 3, curves), [code, "uncons", "uncons"]
+    ours, theirs = fitted(Parafac, X, 3, constraints=codes), in_r("parafac", X, 3, codes, starts, maxit)
+    return against(f"Parafac, {code} on A, {size_of(shape)}", ours, "R multiway", theirs, starts, 10)
+
+
 def bench_constraints():
-    grid, centres = np.linspace(0, 1, SMALL[1])[:, None], np.array([0.25, 0.5, 0.75])
-    bumps, rising = np.exp(-(((grid - centres) / 0.15) ** 2)), 1 / (1 + np.exp(12 * (centres - grid)))
-    quick = ["nonneg", "pernon", "smooth", "smonon", "orthog", "ortsmo", "ortnon", "moninc", "mosmno"]
+    for code in ["nonneg", "pernon", "smooth", "smonon", "orthog", "ortsmo", "ortnon", "moninc", "mosmno"]:
+        yield constrained(code, SMALL)
     # R needs minutes for a unimodal start, so it gets one, cut short.
-    for code, (starts, maxit) in (
-        dict.fromkeys(quick, (STARTS, 5000)) | {"uninon": (1, 5), "unsmno": (1, 200)}
-    ).items():
-        X, codes = parafac_array(SMALL, 3, rising if code[:2] == "mo" else bumps), [code, "uncons", "uncons"]
-        ours, theirs = fitted(Parafac, X, 3, constraints=codes), in_r("parafac", X, 3, codes, starts, maxit)
-        yield against(f"Parafac, {code} on A, {size_of(SMALL)}", ours, "R multiway", theirs, starts, 10)
+    yield constrained("uninon", SMALL, starts=1, maxit=5)
+    yield constrained("unsmno", SMALL, starts=1, maxit=200)
+
+
+def bench_larger_constraints():
+    """The codes for which R is quickest, at a size where Python's overhead counts for less."""
+    for code in ("smonon", "ortnon", "mosmno"):
+        yield constrained(code, (200, 60, 40))
 
 
 def bench_missing_cells():
