@@ -1,7 +1,13 @@
 """Simulated multiway samples whose true weights are known."""
 
 import numpy as np
+import pandas as pd
+import pytest
 from scipy.optimize import linear_sum_assignment
+
+from tests.support import shared_file
+
+quiet = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
 
 
 def parafac_data(seed=0, shape=(40, 10, 8), rank=3, noise=0.1, draw="normal"):
@@ -37,3 +43,8 @@ def congruence(found, true):
     """Return the lowest absolute cosine between matched columns."""
     cosines = np.abs((found / np.linalg.norm(found, axis=0)).T @ (true / np.linalg.norm(true, axis=0)))
     return cosines[linear_sum_assignment(-cosines)].min()
+
+
+def vowels():
+    utterances = pd.read_csv(shared_file("data/multiway/japanese_vowels.csv")).groupby("utterance")
+    return [each.filter(like="lpc").to_numpy() for _, each in utterances], utterances["speaker"].first()
