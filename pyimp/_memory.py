@@ -1,9 +1,14 @@
-"""Refusing work that cannot fit in memory before it starts."""
+"""Keeping work within memory: cutting it into chunks, and refusing what cannot fit before it starts."""
 
 import numpy as np
 import psutil
 
 _ALWAYS_FITS = 2**26
+
+
+def chunks(count: int, size: int) -> list[slice]:
+    """Cut range(count) into slices of at most `size`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _fits(size: float) -> bool:

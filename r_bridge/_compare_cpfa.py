@@ -13,10 +13,10 @@ import pandas as pd
 
 from pyimp._checks import as_list, check_count
 from pyimp.multiway import Constraint, FitWarning
+from pyimp.multiway._constraints import read_constraints
 from pyimp.workflow import CPFAResult, cpfa, pficpfa
-from pyimp.workflow._methods import DEFAULT_METHODS
+from pyimp.workflow._methods import DEFAULT_METHODS, grid_key
 from pyimp.workflow._plan import Plan, prepare
-from pyimp.workflow._samples import LETTERS, mode_sizes
 from pyimp.workflow._study import Study
 from r_bridge._cpfa_checks import check_workflow
 from r_bridge._replay import EXACT_METHODS, Pair
@@ -152,9 +152,7 @@ def _r_options(study: Study, plan: Plan, options: dict[str, Any]) -> dict[str, A
         raise ValueError("X has missing cells, which R's cpfa refuses. Drop or fill them to compare.")
     nrep = 5 if options["nrep"] is None else check_count(options["nrep"], "nrep")
     seeds = list(range(1, nrep + 1)) if options["seeds"] is None else as_list(options["seeds"])
-    grids = {
-        str(key).replace(".", "_").rstrip("_"): grid for key, grid in (options["parameters"] or {}).items()
-    }
+    grids = {grid_key(key): grid for key, grid in (options["parameters"] or {}).items()}
     given = {name: options[name] for name in ("ratio", "nfolds", "compscale", "foldid")} | {
         "model": study.layout.model,
         "family": "binomial" if len(study.layout.classes) == 2 else "multinomial",
@@ -178,9 +176,7 @@ def _r_options(study: Study, plan: Plan, options: dict[str, Any]) -> dict[str, A
 def _r_constraints(const: Any, study: Study) -> list[str] | None:
     if const is None:
         return None
-    modes = [*LETTERS[: len(mode_sizes(study.samples.values))], "samples"]
-    entries = [const.get(mode, "uncons") for mode in modes] if isinstance(const, Mapping) else as_list(const)
-    constraints = [each if isinstance(each, Constraint) else Constraint(each) for each in entries]
+    constraints = read_constraints(const, len(study.layout.axes) + 1, "uncons").values()
     for each in constraints:
         if not all(
             np.array_equal(value, vars(Constraint(each.code))[name]) for name, value in vars(each).items()

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from pyimp._checks import as_list, check_choice
+from pyimp._memory import chunks
 from pyimp._tables import class_weights, fit_features, fit_labels, new_features
 
 Grid = Mapping[str, Sequence[Any]]
@@ -114,8 +115,7 @@ def deal_folds(y: np.ndarray, n_folds: int) -> np.ndarray:
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:
     """Cut rows into blocks whose work arrays, of `width` numbers a row, stay in the processor's cache."""
-    size = max(BLOCK_CELLS // width, 32)
-    return [slice(start, start + size) for start in range(0, n_rows, size)]
+    return chunks(n_rows, max(BLOCK_CELLS // width, 32))
 
 
 def with_ones(X: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from pyimp._memory import chunks
+
 Samples = np.ndarray | list[np.ndarray]
 
 BLOCK_CELLS = 2**21
@@ -121,9 +123,7 @@ def _same_columns(slices: list[Any]) -> Iterator[Any]:
 def blocks(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield runs of samples, each as a C-ordered matrix with one sample to a row."""
     cells = math.prod(X.shape[1:])
-    step = max(BLOCK_CELLS // cells, 1)
-    for begin in range(0, len(X), step):
-        rows = slice(begin, begin + step)
+    for rows in chunks(len(X), max(BLOCK_CELLS // cells, 1)):
         yield rows, np.ascontiguousarray(X[rows]).reshape(-1, cells)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyimp._memory import chunks
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
@@ -120,7 +121,7 @@ class Slices(Problem):
         self.cells_per_start = 2 * count * modes[0].rank * (rows + columns)
         # Blocks of slices bound the size of the fitted or filled copies that each start needs.
         step = max(BLOCK_CELLS // (16 * rows * columns), 1)
-        self._blocks = [slice(begin, begin + step) for begin in range(0, count, step)]
+        self._blocks = chunks(count, step)
 
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factors = self.split(trial)
@@ -217,7 +218,7 @@ class Slices(Problem):
 
 def _triangular(slices: np.ndarray) -> np.ndarray:
     count, rows, columns = slices.shape
-    factors, step = np.empty((count, columns, columns)), math.ceil(BLOCK_CELLS / (rows * columns))
-    for begin in range(0, count, step):
-        factors[begin : begin + step] = np.linalg.qr(slices[begin : begin + step], mode="r")
+    factors = np.empty((count, columns, columns))
+    for part in chunks(count, math.ceil(BLOCK_CELLS / (rows * columns))):
+        factors[part] = np.linalg.qr(slices[part], mode="r")
     return factors

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pyimp._memory import chunks
 from pyimp.permutation._adapters import tuned
-from pyimp.permutation._data import SparseTable, Table, blocks
+from pyimp.permutation._data import SparseTable, Table
 from pyimp.permutation._ensembles import tree_evaluator
 from pyimp.permutation._evaluators import Evaluator, Output, Outputs, StackedEvaluator
 from pyimp.permutation._linear import LinearEvaluator, linear_evaluator
@@ -49,7 +50,7 @@ def plain_evaluator(predict: Callable[[Any], Outputs], table: Table) -> Evaluato
                 predict(table.stack(half, 2, [])),
                 {name: each[half].repeat(2, 0) for name, each in together.items()},
             )
-            for half in blocks(count, (count + 1) // 2)
+            for half in chunks(count, (count + 1) // 2)
         )
     except Exception:  # It may need all rows. A fault of another kind recurs on them.
         is_by_row = False

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyimp._memory import chunks
+
 ALL = slice(None)
 _EXACT = 2**53  # Larger integers do not survive a trip through floats.
 
@@ -26,11 +28,6 @@ class Replacement:
 
     columns: np.ndarray
     values: np.ndarray
-
-
-def blocks(count: int, size: int) -> list[slice]:
-    """Cut range(count) into slices of at most `size`."""
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _placements(replacements: Sequence[Replacement]) -> Iterator[tuple[int, slice, np.ndarray]]:
@@ -83,7 +80,7 @@ class Table(ABC):
 
     def has_infinity(self) -> bool:
         """Say whether a numeric table holds an infinite value."""
-        return any(np.isinf(self.numbers(rows)).any() for rows in blocks(self.n_rows, 2**14))
+        return any(np.isinf(self.numbers(rows)).any() for rows in chunks(self.n_rows, 2**14))
 
     @abstractmethod
     def gaps(self, data: Any) -> Any:

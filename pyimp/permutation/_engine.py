@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimp._memory import check_memory
+from pyimp._memory import check_memory, chunks
 from pyimp._parallel import count_workers, parallel_map
 from pyimp._random import RandomSource
-from pyimp.permutation._data import ALL, Table, blocks
+from pyimp.permutation._data import ALL, Table
 from pyimp.permutation._evaluators import Evaluator, Outputs, StackedEvaluator
 from pyimp.permutation._linear import LinearEvaluator
 from pyimp.permutation._losses import Loss, RowLoss, SampleLoss
@@ -62,7 +62,7 @@ def draw_donors(n_rows: int, n_repeats: int, source: RandomSource) -> np.ndarray
         4.0 * n_rows * n_repeats, f"Shuffling {n_rows:,} rows {n_repeats:,} times", "Lower n_repeats."
     )
     donors = np.empty((n_repeats, n_rows), dtype=np.uint32)
-    for part in blocks(n_repeats, max(1, 2**20 // n_rows)):
+    for part in chunks(n_repeats, max(1, 2**20 // n_rows)):
         donors[part] = source.permutations(n_rows, part.stop - part.start)
     return donors
 
@@ -72,7 +72,7 @@ def measure(
 ) -> tuple[np.ndarray, list[list[Rise]]]:
     """Return each intact loss, and for each feature (a set of columns) the rise in each loss."""
     n_rows, evaluator = job.table.n_rows, job.evaluator
-    outputs = _joined([evaluator.intact(rows) for rows in blocks(n_rows, evaluator.capacity)], axis=0)
+    outputs = _joined([evaluator.intact(rows) for rows in chunks(n_rows, evaluator.capacity)], axis=0)
     if "value" in outputs and outputs["value"].shape != job.truth.y.shape:
         raise ValueError(
             f"y has {job.truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[1]}."
@@ -176,7 +176,7 @@ def _predicted(
         rows = slice(span.start + part.start, span.start + part.stop)
         return job.evaluator.replaced(rows, (each.replacement(donors[:, part], rows) for each in samplers))
 
-    parts = blocks(donors.shape[1], plan.rows)
+    parts = chunks(donors.shape[1], plan.rows)
     if len(parts) == 1:
         return block(parts[0])
     return (_joined(pieces, axis=1) for pieces in zip(*(list(block(part)) for part in parts), strict=True))
@@ -185,8 +185,8 @@ def _predicted(
 def _run(job: Job, plan: _Plan, features: Sequence[np.ndarray]) -> list[list[Rise]]:
     samplers = [job.sampler(columns) for columns in features]
     tallies = [[Tally(job.design, each) for each in job.intact] for _ in samplers]
-    for shuffles in blocks(len(job.design.donors), plan.shuffles):
-        for span in blocks(job.table.n_rows, plan.span):
+    for shuffles in chunks(len(job.design.donors), plan.shuffles):
+        for span in chunks(job.table.n_rows, plan.span):
             donors = job.design.donors[shuffles, span].astype(np.int64)
             predicted = _predicted(job, plan, samplers, donors, span)
             for sampler, own, outputs in zip(samplers, tallies, predicted, strict=True):

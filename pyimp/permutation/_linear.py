@@ -11,7 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
 
-from pyimp.permutation._data import Replacement, Table, blocks
+from pyimp._memory import chunks
+from pyimp.permutation._data import Replacement, Table
 from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Link, Output, Outputs
 from pyimp.permutation._statsmodels import linear_link
 
@@ -29,7 +30,7 @@ class LinearEvaluator(Evaluator):
         self.coef, self.head, self.table = coef, head, table
         self.capacity = max(512, UPDATE_CELLS // len(coef))
         # Outputs come first in memory, since NumPy is slow along a short last axis.
-        self.totals = np.hstack([(table.numbers(rows) @ coef.T).T for rows in blocks(table.n_rows, 2**14)])
+        self.totals = np.hstack([(table.numbers(rows) @ coef.T).T for rows in chunks(table.n_rows, 2**14)])
         self.totals += np.reshape(intercept, (-1, 1))
 
     def intact(self, rows: slice) -> Outputs:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pyimp._memory import chunks
 from pyimp.permutation._data import ArrayTable, Replacement
 from pyimp.permutation._ensembles import own_trees
 from pyimp.permutation._evaluators import Evaluator, Head, StackedEvaluator
@@ -97,8 +98,7 @@ def replaced_probabilities(model: Any, X: np.ndarray, values: np.ndarray) -> tup
         evaluator = TreeEvaluator(trees, Comparison(), Head(trees.link, ["probability"]), table)
     intact = evaluator.intact(rows)["probability"]
     replaced = np.empty(values.shape + intact.shape[1:])
-    for start in range(0, values.shape[1], MAX_SHUFFLES):
-        shuffles = slice(start, start + MAX_SHUFFLES)
+    for shuffles in chunks(values.shape[1], MAX_SHUFFLES):
         replacements = (Replacement(np.array([j]), values[j, None, shuffles]) for j in range(len(values)))
         for column, outputs in enumerate(evaluator.replaced(rows, replacements)):
             replaced[column, shuffles] = outputs["probability"]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pyimp._kernel import inlined, lean_kernel
-from pyimp.permutation._data import Replacement, Table, blocks
+from pyimp._memory import chunks
+from pyimp.permutation._data import Replacement, Table
 from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
 from pyimp.trees.table import TreeSum
 
@@ -209,7 +210,7 @@ class TreeEvaluator(Evaluator):
         work = _Work(owner, slot, *(np.empty(shape, dtype=np.uint32) for shape in shapes))
         # Worker processes receive read-only arrays, for which the kernel would be compiled again.
         nodes = _Nodes(*(np.require(each, requirements=["C", "W", "E"]) for each in self.nodes))
-        for part in blocks(len(X), size):
+        for part in chunks(len(X), size):
             _rewalk(nodes, X[part], replaced[part], totals[part], changes[part], work)
         return totals, changes
 

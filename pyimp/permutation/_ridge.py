@@ -6,7 +6,7 @@ With P the inverse of the penalised scatter matrix, the residuals of the columns
 
 import numpy as np
 
-from pyimp.permutation._data import blocks
+from pyimp._memory import chunks
 
 _PENALTIES = np.logspace(-6, 2, 17)  # For each row, on standardised columns.
 
@@ -24,7 +24,7 @@ class TunedRidge:
     """Ridge regressions among standardised columns, each penalised by generalised cross-validation."""
 
     def __init__(self, design: np.ndarray, rows: np.ndarray) -> None:
-        self.n_rows, parts = len(rows), [rows[part] for part in blocks(len(rows), 2**14)]
+        self.n_rows, parts = len(rows), [rows[part] for part in chunks(len(rows), 2**14)]
         self.mean = np.sum([design[part].sum(axis=0) for part in parts], axis=0) / len(rows)
         scatter = sum(block.T @ block for block in (design[part] - self.mean for part in parts))
         eigenvalues, self.vectors = np.linalg.eigh(scatter)

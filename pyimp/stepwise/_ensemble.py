@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimp._memory import check_memory
+from pyimp._memory import check_memory, chunks
 from pyimp._parallel import parallel_map
 from pyimp._random import NumpySource, RandomSource, RSource
 from pyimp.stepwise._grower import Grower, Sample
@@ -46,8 +46,7 @@ class Draws:
     def batches(self) -> Iterator[tuple[slice, "Draws"]]:
         """Yield the trees in groups whose size does not depend on the number of workers."""
         step = min(max(_BATCH_ROWS // self.n_rows, 1), _BATCH_TREES)
-        for first in range(0, len(self.columns), step):
-            trees = slice(first, first + step)
+        for trees in chunks(len(self.columns), step):
             seeds, rows = (None if each is None else each[trees] for each in (self.seeds, self.rows))
             yield trees, Draws(self.columns[trees], self.n_rows, seeds, rows)
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from pyimp._kernel import lean_kernel, pick
+from pyimp._memory import chunks
 
 LEAF = -1
 _ROWS = 1024  # Rows walked through a tree together.
@@ -97,10 +98,8 @@ class NodeTable(_Checked):
             raise ValueError(f"X has {X.shape[1]} features, but the trees use {needed}.")
         walking = np.empty(_ROWS, dtype=np.uint32)
         step = _WALKS // min(max(len(X), 1), _ROWS)
-        for first in range(0, len(self.roots), step):
-            trees = slice(first, first + step)
-            for start in range(0, len(X), _ROWS):
-                rows = slice(start, start + _ROWS)
+        for trees in chunks(len(self.roots), step):
+            for rows in chunks(len(X), _ROWS):
                 roots, part = self.roots[trees], X[rows]
                 block = np.empty((len(roots), len(part)), dtype=np.int32)
                 _find_leaves(part, self.feature, self.threshold, self.left, self.right, roots, walking, block)

@@ -146,10 +146,15 @@ def _is_pair(entry: Any) -> bool:
     return isinstance(entry, tuple) and len(entry) == 2 and isinstance(entry[1], Mapping | list)
 
 
+def grid_key(key: Any) -> str:
+    """Return a key of `parameters` in one spelling: "rda.alpha" as "rda_alpha", "lambda_" as "lambda"."""
+    return str(key).replace(".", "_").rstrip("_")
+
+
 def _split_parameters(parameters: Any) -> dict[str, dict[str, Any]]:
     if not isinstance(parameters, Mapping):
         raise ValueError(f'parameters must be a mapping such as {{"alpha": [0, 1]}}; got {parameters!r}.')
-    keys = [str(key).replace(".", "_").rstrip("_") for key in parameters]
+    keys = [grid_key(key) for key in parameters]
     check_unique(keys, "The keys of parameters")
     grids: dict[str, dict[str, Any]] = {method: {} for method in DEFAULT_METHODS}
     for key, values in zip(keys, parameters.values(), strict=True):
