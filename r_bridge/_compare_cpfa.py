@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import as_list, check_count
+from pyimp._input.options import as_list, check_count
 from pyimp.multiway import Constraint, FitWarning
 from pyimp.multiway._constraints import read_constraints
 from pyimp.workflow import CPFAResult, cpfa, pficpfa

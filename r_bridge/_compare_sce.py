@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from pyimp._checks import check_count, check_flag
-from pyimp._tables import default_names, new_features
+from pyimp._input.options import check_count, check_flag
+from pyimp._input.tables import default_names, new_features
 from pyimp.stepwise import SCA, SCE, ClusterTrees, wilks_importance
 from pyimp.stepwise._ensemble import tree_weights
 from pyimp.trees.table import LEAF

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from pyimp._display import Report
+from pyimp._runtime.display import Report
 
 VERDICTS = EQUAL, IN_DISTRIBUTION, KNOWN, DIFFERENT = (
     "equal",

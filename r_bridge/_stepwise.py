@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._tables import check_matrix, column_labels, fit_features, select_columns
+from pyimp._input.tables import check_matrix, column_labels, fit_features, select_columns
 from pyimp.stepwise import SCA, SCE, ClusterTrees, Draws
 from pyimp.stepwise._base import check_responses
 from pyimp.stepwise._rules import check_rules

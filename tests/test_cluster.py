@@ -46,8 +46,9 @@ def cluster():
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_processes_give_the_serial_result(job):
-    with joblib.parallel_config(backend="loky", max_nbytes=100):
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading", "sequential"])
+def test_every_backend_gives_the_serial_result(job, backend):
+    with joblib.parallel_config(backend=backend, max_nbytes=100):
         assert_array_equal(job(2), job(1))
 
 

@@ -30,23 +30,28 @@ def test_every_public_name_resolves():
     assert all(getattr(pyimp, name) for name in pyimp.__all__)
 
 
-def test_a_read_only_install_caches_elsewhere_or_not_at_all(tmp_path):
-    shutil.copytree(
-        Path(pyimp.__file__).parent, tmp_path / "pyimp", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    # A file in the way of each cache folder stops even the superuser from writing there.
-    for package in (tmp_path / "pyimp").rglob("__init__.py"):
-        package.with_name("__pycache__").touch()
+def test_kernels_are_cached_outside_the_package_until_their_source_changes(tmp_path):
+    package = tmp_path / "pyimp"
+    shutil.copytree(Path(pyimp.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in the way of the cache folder stops even the superuser from writing there.
     home, no_home = (
-        {"HOME": str(each), "XDG_CACHE_HOME": str(each)}
-        for each in (tmp_path, tmp_path / "pyimp" / "py.typed")
+        {"HOME": str(each), "XDG_CACHE_HOME": str(each)} for each in (tmp_path / "home", package / "py.typed")
     )
 
     first, second, homeless = (run(FIT, tmp_path, **each) for each in (home, home, no_home))
+    with (package / "_runtime" / "kernels.py").open("a") as imported_by_kernels:
+        imported_by_kernels.write("# An edit.\n")
+    edited = run(FIT, tmp_path, **home)
 
-    assert first.stdout.split() == second.stdout.split() == homeless.stdout.split() == ["1.0"]
-    assert first.stderr.count("compiling") == 1
-    assert "compiling" not in second.stderr
+    assert [each.stdout.split() for each in (first, second, homeless, edited)] == [["1.0"]] * 4
+    assert [each.stderr.count("compiling") for each in (first, second, edited)] == [1, 0, 1]
+    assert not list(package.rglob("*.nb?"))
+
+
+def test_the_users_own_kernels_keep_their_cache_folder(tmp_path):
+    code = "import numba, pyimp; pyimp.Parafac; print(repr(numba.config.CACHE_DIR))"
+
+    assert run(code, tmp_path).stdout.split() == ["''"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is set with Linux's RLIMIT_AS")

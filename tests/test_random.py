@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pyimp._random import random_source
+from pyimp._input.options import random_source
 from tests.support import reference
 
 

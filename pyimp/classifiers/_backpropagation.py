@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from pyimp._kernel import vector_kernel, vector_subroutine
+from pyimp._runtime.kernels import vector_kernel, vector_subroutine
 from pyimp.classifiers._base import Training, row_blocks, with_ones
 
 # The stopping rules of R's nnet, which counts the start as the first of its 100 iterations.

@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from pyimp._checks import as_list, check_choice
-from pyimp._memory import chunks
-from pyimp._tables import class_weights, fit_features, fit_labels, new_features
+from pyimp._input.options import as_list, check_choice
+from pyimp._input.tables import class_weights, fit_features, fit_labels, new_features
+from pyimp._runtime.memory import chunks
 
 Grid = Mapping[str, Sequence[Any]]
 

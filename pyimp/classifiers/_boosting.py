@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import check_count, check_number
-from pyimp._random import random_source
+from pyimp._input.options import check_count, check_number, random_source
 from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, grid_points
 from pyimp.trees.boosting import Setting, boosted_classes, boosted_trees
 from pyimp.trees.table import TreeSum

@@ -6,8 +6,8 @@ only the second is scored, and the first has the score 0.
 
 import numpy as np
 
-from pyimp._kernel import vector_kernel, vector_subroutine
-from pyimp._memory import check_memory
+from pyimp._runtime.kernels import vector_kernel, vector_subroutine
+from pyimp._runtime.memory import check_memory
 from pyimp.classifiers._base import with_ones
 
 # A Newton step that promises less than this share of the null loss is the last.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import log_softmax
 
-from pyimp._checks import check_number
+from pyimp._input.options import check_number
 from pyimp.classifiers._base import (
     Grid,
     GridClassifier,

@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyimp._checks import check_count, check_number
-from pyimp._random import random_source
+from pyimp._input.options import check_count, check_number, random_source
 from pyimp.classifiers._backpropagation import Blocks, count_weights, outputs
 from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, with_ones
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
-from pyimp._kernel import vector_kernel, vector_subroutine
+from pyimp._runtime.kernels import vector_kernel, vector_subroutine
 from pyimp.classifiers._base import row_blocks
 
 TOLERANCE = 1e-3

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pyimp._checks import check_flag, check_number
-from pyimp._random import random_source
+from pyimp._input.options import check_flag, check_number, random_source
 from pyimp.classifiers._base import (
     Grid,
     GridClassifier,

@@ -10,8 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import check_count, check_flag, check_number
-from pyimp._random import random_source
+from pyimp._input.options import check_count, check_flag, check_number, random_source
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
 from pyimp.multiway._modes import Mode, divide
 from pyimp.multiway._samples import Samples, check_samples

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import as_list, check_choice, check_count, check_flag
+from pyimp._input.options import as_list, check_choice, check_count, check_flag
 
 # Non-negative, Periodic, Smooth, Orthogonal, Monotone, Unimodal.
 INGREDIENTS = {

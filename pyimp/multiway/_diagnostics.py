@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import check_choice
+from pyimp._input.options import check_choice
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._samples import blocks, check_samples
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyimp._kernel import kernel, vector_kernel
+from pyimp._runtime.kernels import kernel, vector_kernel
 
 LANES = 64
 

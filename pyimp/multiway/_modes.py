@@ -7,7 +7,7 @@ import functools
 
 import numpy as np
 
-from pyimp._random import RandomSource
+from pyimp._runtime.random import RandomSource
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._shapes import Shape

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import check_choice, check_count
-from pyimp._random import NumpySource
+from pyimp._input.options import check_choice, check_count
+from pyimp._runtime.random import NumpySource
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
 from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._diagnostics import generalised_cv

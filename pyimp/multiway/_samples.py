@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 
 Samples = np.ndarray | list[np.ndarray]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._kernels import orthonormalise

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._tables import encode_labels, label_vector
+from pyimp._input.tables import encode_labels, label_vector
 from pyimp.permutation._data import ALL, Table, is_whole
 from pyimp.permutation._evaluators import Output
 from pyimp.permutation._model import Model, Training

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 from pyimp.permutation._adapters import tuned
 from pyimp.permutation._data import SparseTable, Table
 from pyimp.permutation._ensembles import tree_evaluator

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._memory import check_memory
-from pyimp._random import RandomSource
+from pyimp._runtime.memory import check_memory
+from pyimp._runtime.random import RandomSource
 from pyimp.permutation._data import SparseTable, Table, is_whole
 from pyimp.permutation._learners import Learner
 from pyimp.permutation._ridge import TunedRidge

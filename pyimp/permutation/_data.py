@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 
 ALL = slice(None)
 _EXACT = 2**53  # Larger integers do not survive a trip through floats.

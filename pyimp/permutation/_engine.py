@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimp._memory import check_memory, chunks
-from pyimp._parallel import count_workers, parallel_map
-from pyimp._random import RandomSource
+from pyimp._runtime.memory import check_memory, chunks
+from pyimp._runtime.parallel import Workers
+from pyimp._runtime.random import RandomSource
 from pyimp.permutation._data import ALL, Table
 from pyimp.permutation._evaluators import Evaluator, Outputs, StackedEvaluator
 from pyimp.permutation._linear import LinearEvaluator
@@ -68,7 +68,7 @@ def draw_donors(n_rows: int, n_repeats: int, source: RandomSource) -> np.ndarray
 
 
 def measure(
-    job: Job, features: Sequence[np.ndarray], *, n_jobs: int | None, progress: bool
+    job: Job, features: Sequence[np.ndarray], workers: Workers
 ) -> tuple[np.ndarray, list[list[Rise]]]:
     """Return each intact loss, and for each feature (a set of columns) the rise in each loss."""
     n_rows, evaluator = job.table.n_rows, job.evaluator
@@ -82,17 +82,15 @@ def measure(
     plan = _plan(job, width, "complete" in outputs)
     job = dataclasses.replace(job, intact=intact)
     del outputs
-    n_tasks = _count_tasks(job, plan, width, len(features), count_workers(n_jobs))
+    n_tasks = _count_tasks(job, plan, width, len(features), workers.count)
     # Dealt like cards, since neighbouring features tend to cost alike.
     tasks = ((features[first::n_tasks],) for first in range(n_tasks))
     rises: list[list[Rise]] = [[] for _ in features]
-    results = parallel_map(
+    results = workers.map(
         _run,
         tasks,
         shared=(job, plan),
         total=n_tasks,
-        n_jobs=n_jobs,
-        progress=progress,
         description="Shuffling",
     )
     for first, result in enumerate(results):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import check_choice, check_number
+from pyimp._input.options import check_choice, check_number
 from pyimp.permutation._data import ALL, Replacement, Table
 from pyimp.permutation._evaluators import Output, Outputs
 from pyimp.permutation._model import Model

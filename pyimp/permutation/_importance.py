@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_count
-from pyimp._random import RandomSource, random_source
-from pyimp._tables import check_unique, label_vector
+from pyimp._input.options import check_count, check_workers, random_source
+from pyimp._input.tables import check_unique, label_vector
+from pyimp._runtime.random import RandomSource
 from pyimp.permutation._adapters import as_model, with_role
 from pyimp.permutation._choose import fast_evaluator, plain_evaluator
 from pyimp.permutation._conditional import Conditioner
@@ -149,7 +149,7 @@ def permutation_importance(
         X_train = fitted.training.X
     sampler = _sampler(rows, X_train, learner, categorical_features, source)
     job = Job(evaluator, rows.table, sampler, list(losses.values()), response.truth, design)
-    intact, rises = measure(job, list(chosen.values()), n_jobs=n_jobs, progress=progress)
+    intact, rises = measure(job, list(chosen.values()), check_workers(n_jobs, progress))
 
     if rows.n_dropped:
         notes.append(f"{rows.n_dropped:,} row(s) without a response or a weight were dropped.")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from pyimp._checks import check_choice, check_number
+from pyimp._input.options import check_choice, check_number
 
 CORRECTIONS = (
     *("holm", "bonferroni", "sidak", "holm-sidak", "simes-hochberg", "hommel"),

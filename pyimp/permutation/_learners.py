@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.linear_model import LogisticRegression
 
-from pyimp._checks import as_list, check_choice
-from pyimp._estimators import seeded
+from pyimp._input.options import as_list, check_choice
+from pyimp._runtime.estimators import seeded
 from pyimp.trees.forest import regression_forest
 
 _N_TREES = 100

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 from pyimp.permutation._data import Replacement, Table
 from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Link, Output, Outputs
 from pyimp.permutation._statsmodels import linear_link

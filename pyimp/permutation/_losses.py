@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.svm import SVR, LinearSVR
 
-from pyimp._checks import check_choice
-from pyimp._tables import check_unique
+from pyimp._input.options import check_choice
+from pyimp._input.tables import check_unique
 from pyimp.permutation._adapters import last_step
 from pyimp.permutation._evaluators import Output, first_largest
 from pyimp.permutation._model import Model

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 from pyimp.permutation._data import ArrayTable, Replacement
 from pyimp.permutation._ensembles import own_trees
 from pyimp.permutation._evaluators import Evaluator, Head, StackedEvaluator

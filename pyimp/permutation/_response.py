@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_choice
-from pyimp._tables import check_matrix
+from pyimp._input.options import check_choice
+from pyimp._input.tables import check_matrix
 from pyimp.permutation._model import Model, class_codes
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_choice, check_count, check_flag
-from pyimp._display import Report
+from pyimp._input.options import check_choice, check_count, check_flag
+from pyimp._runtime.display import Report
 from pyimp.permutation._inference import t_test
 
 if TYPE_CHECKING:

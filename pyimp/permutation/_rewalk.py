@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyimp._kernel import inlined, lean_kernel
-from pyimp._memory import chunks
+from pyimp._runtime.kernels import inlined, lean_kernel
+from pyimp._runtime.memory import chunks
 from pyimp.permutation._data import Replacement, Table
 from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
 from pyimp.trees.table import TreeSum

@@ -6,7 +6,7 @@ With P the inverse of the penalised scatter matrix, the residuals of the columns
 
 import numpy as np
 
-from pyimp._memory import chunks
+from pyimp._runtime.memory import chunks
 
 _PENALTIES = np.logspace(-6, 2, 17)  # For each row, on standardised columns.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._tables import check_same_rows, column_labels, default_names, encode_labels
+from pyimp._input.tables import check_same_rows, column_labels, default_names, encode_labels
 from pyimp.permutation._data import Table, as_table
 from pyimp.permutation._features import model_columns
 from pyimp.permutation._model import Model

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._tables import as_pandas
+from pyimp._input.tables import as_pandas
 from pyimp.permutation._evaluators import Link, Output
 from pyimp.permutation._model import Model, Training
 

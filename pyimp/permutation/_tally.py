@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pyimp._kernel import kernel
+from pyimp._runtime.kernels import kernel
 from pyimp.permutation._response import Truth
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import check_count, check_number
-from pyimp._display import Report
-from pyimp._random import RandomSource
-from pyimp._tables import check_matrix, column_labels, default_names
+from pyimp._input.options import check_count, check_number, check_workers
+from pyimp._input.tables import check_matrix, column_labels, default_names
+from pyimp._runtime.display import Report
+from pyimp._runtime.parallel import Workers
+from pyimp._runtime.random import RandomSource
 from pyimp.stepwise._ensemble import Draws, draw, grow_ensemble, own_predictions, tree_weights
 from pyimp.stepwise._grower import Sample
 from pyimp.stepwise._rules import Rules
@@ -163,19 +164,19 @@ class StepwiseEnsemble(StepwiseModel):
         n_trees = check_count(self.n_estimators, "n_estimators")
         n_columns = _count_columns(max_features, self.n_features_in_)
         sample = self._sample()
-        self._grow(sample, draw(source, sample, n_trees, n_columns), self.n_jobs, self.progress)
-
-    def _grow(self, sample: Sample, draws: Draws, n_jobs: int | None, progress: bool) -> None:
-        self.trees_, self.oob_scores_ = grow_ensemble(
-            self.X_train_, sample, self.rules_, draws, n_jobs, progress
+        self._grow(
+            sample, draw(source, sample, n_trees, n_columns), check_workers(self.n_jobs, self.progress)
         )
+
+    def _grow(self, sample: Sample, draws: Draws, workers: Workers) -> None:
+        self.trees_, self.oob_scores_ = grow_ensemble(self.X_train_, sample, self.rules_, draws, workers)
         self.draws_, self.weights_ = draws, tree_weights(self.oob_scores_)
 
     def _regrow(self, sample: Sample, source: RandomSource) -> None:
         # A refit takes over the model's weights, rank for rank. Importance that rests on few trees is
         # erratic, and beside refits that average many, noise would pass for real.
         weights = np.sort(self.weights_)
-        self._grow(sample, draw(source, sample, *self.draws_.columns.shape), 1, False)
+        self._grow(sample, draw(source, sample, *self.draws_.columns.shape), Workers())
         self.weights_[np.nan_to_num(self.oob_scores_, nan=-np.inf).argsort(kind="stable")] = weights
 
     def _own_predictions(self, *, out_of_bag: bool) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._kernel import lean_kernel, subroutine
+from pyimp._runtime.kernels import lean_kernel, subroutine
 from pyimp.trees.table import LEAF
 
 TIE = 1e-12

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_count
-from pyimp._display import Report
-from pyimp._random import random_source
-from pyimp._tables import check_same_rows, new_features
+from pyimp._input.options import check_count, random_source
+from pyimp._input.tables import check_same_rows, new_features
+from pyimp._runtime.display import Report
 from pyimp.stepwise._goodness import goodness_of_fit
 from pyimp.stepwise._regressors import SCE
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimp._memory import check_memory, chunks
-from pyimp._parallel import parallel_map
-from pyimp._random import NumpySource, RandomSource, RSource
+from pyimp._runtime.memory import check_memory, chunks
+from pyimp._runtime.parallel import Workers
+from pyimp._runtime.random import NumpySource, RandomSource, RSource
 from pyimp.stepwise._grower import Grower, Sample
 from pyimp.stepwise._rules import Rules
 from pyimp.stepwise._trees import ClusterTrees
@@ -69,19 +69,17 @@ def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> 
 
 
 def grow_ensemble(
-    X: np.ndarray, sample: Sample, rules: Rules, draws: Draws, n_jobs: int | None, progress: bool
+    X: np.ndarray, sample: Sample, rules: Rules, draws: Draws, workers: Workers
 ) -> tuple[ClusterTrees, np.ndarray]:
     """Return the trees and their out-of-bag scores."""
     tasks = [(batch,) for _, batch in draws.batches()]
     parts: list[ClusterTrees] = []
     scores = []
-    for trees, score in parallel_map(
+    for trees, score in workers.map(
         _grow_batch,
         tasks,
         shared=(X, sample, rules),
         total=len(tasks),
-        n_jobs=n_jobs,
-        progress=progress,
         description="Batches of trees",
     ):
         if not parts:

@@ -8,8 +8,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._display import Report
-from pyimp._tables import check_same_rows, column_labels, select_columns
+from pyimp._input.tables import check_same_rows, column_labels, select_columns
+from pyimp._runtime.display import Report
 from pyimp.stepwise._base import check_responses
 from pyimp.stepwise._regressors import SCE, StepwiseRegressor
 

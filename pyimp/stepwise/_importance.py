@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import check_count, check_flag
-from pyimp._display import Report
-from pyimp._parallel import parallel_map
-from pyimp._random import NumpySource, random_source
+from pyimp._input.options import check_count, check_flag, check_workers, random_source
+from pyimp._runtime.display import Report
+from pyimp._runtime.random import NumpySource
 from pyimp.stepwise._base import StepwiseModel
 from pyimp.stepwise._grower import Sample
 from pyimp.stepwise._scores import shares
@@ -149,13 +148,11 @@ def _of_model(
         blank = copy.copy(model)
         del blank.trees_, blank.X_train_, blank.y_train_
         tasks = ((source.seed(number),) for number in range(count))
-        refits = parallel_map(
+        refits = check_workers(n_jobs, progress).map(
             _refit,
             tasks,
             shared=(blank, model.X_train_, sample, oob_weight),
             total=count,
-            n_jobs=n_jobs,
-            progress=progress,
             description="Refits",
         )
         null[:] = np.column_stack(list(refits))

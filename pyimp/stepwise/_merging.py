@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._kernel import lean_kernel, subroutine
+from pyimp._runtime.kernels import lean_kernel, subroutine
 from pyimp.stepwise._cutting import DEPENDENT, PERFECT
 from pyimp.trees.table import LEAF
 

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._random import RandomSource, random_source
-from pyimp._tables import check_same_rows, column_labels, fit_features, new_features
+from pyimp._input.options import random_source
+from pyimp._input.tables import check_same_rows, column_labels, fit_features, new_features
+from pyimp._runtime.random import RandomSource
 from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel, check_responses
 from pyimp.stepwise._grower import Grower, Sample
 from pyimp.stepwise._rules import check_rules

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 from scipy.special import betainccinv
 
-from pyimp._checks import check_count, check_flag, check_number
+from pyimp._input.options import check_count, check_flag, check_number
 
 _R_RESOLUTION = 1000
 _EXACT_DF = 512

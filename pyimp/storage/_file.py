@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import IO, Any
 
-from pyimp._memory import check_memory
+from pyimp._runtime.memory import check_memory
 from pyimp.storage._codec import Decoder, Encoder
 
 FORMAT_VERSION = 1

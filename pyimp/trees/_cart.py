@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyimp._kernel import inlined, lean_kernel, pick
+from pyimp._runtime.kernels import inlined, lean_kernel, pick
 from pyimp.trees.table import LEAF
 
 # Cells of the training matrix, summed over trees, that one call of the kernel takes on.

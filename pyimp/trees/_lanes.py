@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from pyimp._kernel import instruction
+from pyimp._runtime.kernels import instruction
 
 WIDTH = 16
 Lanes = Any

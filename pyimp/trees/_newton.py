@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyimp._kernel import inlined, lean_kernel
+from pyimp._runtime.kernels import inlined, lean_kernel
 from pyimp.trees._lanes import (
     WIDTH,
     Lanes,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyimp._random import random_source
+from pyimp._input.options import random_source
 from pyimp.trees._lanes import WIDTH
 from pyimp.trees._newton import MAX_BINS, Nodes, Rows, boost, new_state
 from pyimp.trees.table import LEAF, NodeTable, TreeSum

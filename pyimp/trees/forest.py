@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyimp._kernel import lean_kernel
+from pyimp._runtime.kernels import lean_kernel
 from pyimp.trees._cart import Batch, Rules, grow_batches
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit, softmax
 
-from pyimp._kernel import lean_kernel, pick
-from pyimp._memory import chunks
+from pyimp._runtime.kernels import lean_kernel, pick
+from pyimp._runtime.memory import chunks
 
 LEAF = -1
 _ROWS = 1024  # Rows walked through a tree together.

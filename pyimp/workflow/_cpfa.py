@@ -4,8 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import as_list, check_choice, check_count, check_flag, check_number
-from pyimp._random import RandomSource, random_source
+from pyimp._input.options import (
+    as_list,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    check_workers,
+    random_source,
+)
+from pyimp._runtime.random import RandomSource
 from pyimp.workflow._measures import class_shares
 from pyimp.workflow._methods import DEFAULT_METHODS
 from pyimp.workflow._plan import Plan, prepare
@@ -148,7 +156,7 @@ def cpfa(
             cause = f"splits[{number}] has" if given else f"ratio={ratio} leaves"
             raise ValueError(f"{cause} no test samples. Hold some out, or use tunecpfa to fit on all.")
         draws.append(draw_folds(plan, train, test, folds, source))
-    replications = fit_replications(study, plan, draws, n_jobs=n_jobs, progress=progress)
+    replications = fit_replications(study, plan, draws, check_workers(n_jobs, progress))
     return assemble(study, plan, replications, shares, align=align)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import check_choice, check_number
+from pyimp._input.options import check_choice, check_number
 
 Sampler = Callable[[tuple[int, ...]], np.ndarray]
 

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_choice, check_count, check_number
-from pyimp._display import Report
-from pyimp._memory import check_memory
-from pyimp._parallel import parallel_map
-from pyimp._random import random_source
+from pyimp._input.options import check_choice, check_count, check_number, check_workers, random_source
+from pyimp._runtime.display import Report
+from pyimp._runtime.memory import check_memory
 from pyimp.permutation import (
     forest_expectations,
     replaced_probabilities,
@@ -244,12 +242,10 @@ def pficpfa(
         if kept[nfac][number].any()
     ]
     tasks = (task(*key) for key in keys)
-    answers = parallel_map(
+    answers = check_workers(n_jobs, progress).map(
         _shuffled_predictions,
         tasks,
         total=len(keys),
-        n_jobs=n_jobs,
-        progress=progress,
         description="shuffles",
     )
     values = {

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import as_list, check_choice, check_number
-from pyimp._display import Report
-from pyimp._tables import check_same_rows, check_unique, encode_labels, label_vector
+from pyimp._input.options import as_list, check_choice, check_number
+from pyimp._input.tables import check_same_rows, check_unique, encode_labels, label_vector
+from pyimp._runtime.display import Report
 
 MEASURES = ("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
 LOWER_IS_BETTER = ("err", "fpr", "fnr", "fdr", "fom")

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from pyimp import classifiers
-from pyimp._checks import as_list, check_choice
-from pyimp._estimators import parameters_named, seeded
-from pyimp._tables import check_unique, weights_by_class
+from pyimp._input.options import as_list, check_choice
+from pyimp._input.tables import check_unique, weights_by_class
+from pyimp._runtime.estimators import parameters_named, seeded
 from pyimp.classifiers import GridClassifier, Tuning, cross_validate
 from pyimp.stepwise import SCEClassifier
 from pyimp.workflow._rules import Rules

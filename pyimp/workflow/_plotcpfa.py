@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import as_list, check_choice, check_flag, check_number
-from pyimp._display import Report
-from pyimp._random import random_source
+from pyimp._input.options import as_list, check_choice, check_flag, check_number, random_source
+from pyimp._runtime.display import Report
 from pyimp.workflow._components import align_fits, weights_frame
 from pyimp.workflow._preprocess import fit_steps
 from pyimp.workflow._replication import fit_components

@@ -10,9 +10,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._checks import as_list, check_choice, check_count, check_number
-from pyimp._estimators import seeded
-from pyimp._tables import encode_labels
+from pyimp._input.options import as_list, check_choice, check_count, check_number
+from pyimp._input.tables import encode_labels
+from pyimp._runtime.estimators import seeded
 from pyimp.multiway import check_samples
 from pyimp.workflow._samples import LETTERS, Axis, Values, mode_letter, mode_sizes
 

@@ -5,16 +5,14 @@ import itertools
 import warnings
 import zlib
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
-from pyimp._memory import check_memory
-from pyimp._parallel import count_workers, parallel_map
-from pyimp._random import RandomSource
+from pyimp._runtime.memory import check_memory
+from pyimp._runtime.parallel import Workers, one_thread
+from pyimp._runtime.random import RandomSource
 from pyimp.multiway import DEGENERATE, PCA, FitWarning
 from pyimp.workflow._methods import Classifier, Method
 from pyimp.workflow._plan import Plan
@@ -141,7 +139,7 @@ def _decompose(study: Study, plan: Plan, draw: Draw) -> tuple[Preprocessor, dict
     return preprocessor, features
 
 
-def _check_feasible(study: Study, plan: Plan, draws: list[Draw], n_jobs: int | None) -> None:
+def _check_feasible(study: Study, plan: Plan, draws: list[Draw], workers: Workers) -> None:
     """Refuse, before anything is fitted, what would fail in some replication."""
     values, classes = study.samples.values, study.layout.classes.tolist()
     for number, draw in enumerate(draws):
@@ -160,7 +158,7 @@ def _check_feasible(study: Study, plan: Plan, draws: list[Draw], n_jobs: int | N
             except ValueError as error:
                 message = str(error).replace("n_components", "nfac").replace("constraints", "const")
                 raise ValueError(message) from None
-    at_once = min(count_workers(n_jobs), len(draws))
+    at_once = min(workers.count, len(draws))
     check_memory(
         (3 if plan.steps else 1.25) * at_once * study.samples.nbytes,
         f"Fitting {at_once} replication(s) at a time",
@@ -168,12 +166,9 @@ def _check_feasible(study: Study, plan: Plan, draws: list[Draw], n_jobs: int | N
     )
 
 
-def fit_replications(
-    study: Study, plan: Plan, draws: list[Draw], *, n_jobs: int | None, progress: bool
-) -> list[Replication]:
+def fit_replications(study: Study, plan: Plan, draws: list[Draw], workers: Workers) -> list[Replication]:
     """Fit every model and method of the plan on each draw's training samples."""
-    _check_feasible(study, plan, draws, n_jobs)
-    run = partial(parallel_map, n_jobs=n_jobs, progress=progress)
+    _check_feasible(study, plan, draws, workers)
     weights = [plan.weighting.for_training(study.y[draw.train]) for draw in draws]
     # The quick methods come first in the list, and last here, so that the workers finish together.
     keys = list(itertools.product(plan.methods[::-1], plan.models, range(len(draws))))
@@ -184,11 +179,15 @@ def fit_replications(
         return method, features.train, study.y[draw.train], draw.folds, weights[number], seed
 
     # The matrices are small, so BLAS threads cost time, and their rounding would tie results to n_jobs.
-    with threadpool_limits(1, "blas"), warnings.catch_warnings(action="ignore", category=FitWarning):
+    with one_thread, warnings.catch_warnings(action="ignore", category=FitWarning):
         parts = list(
-            run(_decompose, zip(draws), shared=(study, plan), total=len(draws), description="components")
+            workers.map(
+                _decompose, zip(draws), shared=(study, plan), total=len(draws), description="components"
+            )
         )
-        fits = run(Method.fit, itertools.starmap(tuning, keys), total=len(keys), description="classifiers")
+        fits = workers.map(
+            Method.fit, itertools.starmap(tuning, keys), total=len(keys), description="classifiers"
+        )
         tuned = dict(zip(keys, fits, strict=True))
     replications = []
     for number, draw in enumerate(draws):

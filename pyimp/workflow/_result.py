@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import as_list, check_choice
-from pyimp._display import Report
+from pyimp._input.options import as_list, check_choice
+from pyimp._runtime.display import Report
 from pyimp.multiway import DEGENERATE
 from pyimp.workflow._alignment import Alignment
 from pyimp.workflow._components import align_fits, mode_name, weights_frame

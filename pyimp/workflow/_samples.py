@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import as_list, check_count
-from pyimp._memory import check_memory
-from pyimp._tables import as_pandas, check_matrix, check_unique, select_columns
+from pyimp._input.options import as_list, check_count
+from pyimp._input.tables import as_pandas, check_matrix, check_unique, select_columns
+from pyimp._runtime.memory import check_memory
 from pyimp.multiway import check_samples
 
 Values = np.ndarray | list[np.ndarray]

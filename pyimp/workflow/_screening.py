@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._checks import check_choice, check_number
+from pyimp._input.options import check_choice, check_number
 from pyimp.workflow._result import CPFAResult
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import as_list, check_choice, check_count, check_number
-from pyimp._display import Report
-from pyimp._memory import check_memory
-from pyimp._random import random_source
+from pyimp._input.options import as_list, check_choice, check_count, check_number, random_source
+from pyimp._runtime.display import Report
+from pyimp._runtime.memory import check_memory
 from pyimp.workflow._distributions import Sampler, sampler
 from pyimp.workflow._measures import check_prior
 from pyimp.workflow._plan import MODELS

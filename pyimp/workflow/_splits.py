@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._random import RandomSource
-from pyimp._tables import encode_labels
+from pyimp._input.tables import encode_labels
+from pyimp._runtime.random import RandomSource
 
 _TRIES = 100
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._tables import (
+from pyimp._input.tables import (
     check_matrix,
     check_same_rows,
     check_unique,

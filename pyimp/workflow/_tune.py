@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_choice, check_number
-from pyimp._display import Report
-from pyimp._random import random_source
+from pyimp._input.options import check_choice, check_number, check_workers, random_source
+from pyimp._runtime.display import Report
 from pyimp.workflow._cpfa import draw_folds
 from pyimp.workflow._methods import DEFAULT_METHODS
 from pyimp.workflow._plan import prepare
@@ -155,4 +154,4 @@ def tunecpfa(
     everyone = np.arange(len(study.y))
     source = random_source(random_state, r_compatible=plan.rules.r_stream)
     draw = draw_folds(plan, everyone, everyone[:0], foldid, source)
-    return TunedCPFA(study.layout, fit_replications(study, plan, [draw], n_jobs=n_jobs, progress=progress)[0])
+    return TunedCPFA(study.layout, fit_replications(study, plan, [draw], check_workers(n_jobs, progress))[0])

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._checks import check_choice
-from pyimp._display import Report
+from pyimp._input.options import check_choice
+from pyimp._runtime.display import Report
 from pyimp.stepwise import SCEClassifier, wilks_importance
 from pyimp.workflow._measures import describe
 from pyimp.workflow._result import CPFAResult

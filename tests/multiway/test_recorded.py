@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from pyimp._random import RSource
+from pyimp._runtime.random import RSource
 from pyimp.multiway import PCA, Constraint, Parafac, Parafac2, core_consistency
 from pyimp.multiway._modes import Mode
 from tests.support import recorded_cases, reference

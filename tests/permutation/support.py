@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyimp._random import random_source
+from pyimp._input.options import random_source
 
 
 def regression(n=200, p=4, seed=0):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from pyimp._random import random_source
+from pyimp._input.options import random_source
 from pyimp.permutation import (
     forest_expectations,
     replaced_probabilities,

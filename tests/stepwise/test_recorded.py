@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pyimp._random import RSource
+from pyimp._runtime.random import RSource
 from pyimp.stepwise import SCE, goodness_of_fit, rfe_sce, wilks_importance
 from tests.stepwise.support import Case, assert_same_cuts
 

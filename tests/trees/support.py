@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from pyimp._random import random_source
+from pyimp._input.options import random_source
 from pyimp.classifiers._base import Training, grid_points
 
 

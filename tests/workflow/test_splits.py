@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GroupKFold
 
-from pyimp._random import random_source
+from pyimp._input.options import random_source
 from pyimp.workflow._splits import Splitter
 
 

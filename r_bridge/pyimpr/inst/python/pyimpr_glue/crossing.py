@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import pyimp
-from pyimp._random import RSource
+from pyimp._runtime.random import RSource
 
 
 class RError(Exception):

@@ -6,6 +6,10 @@ from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
+from joblib import effective_n_jobs
+
+from pyimp._runtime.parallel import Workers
+from pyimp._runtime.random import NumpySource, RandomSource, RSource
 
 Choice = TypeVar("Choice")
 
@@ -58,3 +62,26 @@ def as_list(value: Any) -> list[Any]:
     if hasattr(value, "tolist"):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def random_source(
+    random_state: Any, *, r_compatible: bool = False, name: str = "random_state"
+) -> RandomSource:
+    """Resolve None, a seed or a NumPy generator to a source. The global random state is never touched."""
+    if isinstance(random_state, RandomSource):
+        return random_state
+    if random_state is None:
+        random_state = np.random.default_rng()
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        random_state = int.from_bytes(random_state.bytes(4), "little")
+    if r_compatible:
+        return RSource(check_count(random_state, name, least=1 - 2**31))
+    return NumpySource(check_count(random_state, name, least=0))
+
+
+def check_workers(n_jobs: Any, progress: Any) -> Workers:
+    """Resolve `n_jobs` and `progress`, counting a cluster set by ``joblib.parallel_config``."""
+    if n_jobs == 0:
+        raise ValueError("n_jobs must be a positive count, -1 for all cores, or None; got 0.")
+    count = effective_n_jobs(None if n_jobs is None else check_count(n_jobs, "n_jobs", least=-1024))
+    return Workers(int(count), check_flag(progress, "progress"))

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from pyimp._checks import check_choice, check_number
+from pyimp._input.options import check_choice, check_number
 
 
 def column_labels(table: Any) -> list[Any] | None:

@@ -2,12 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
-
-from pyimp._checks import check_count
 
 Shape = int | tuple[int, ...]
 
@@ -129,18 +126,3 @@ class RSource(RandomSource):
             pool[index] = pool[-1]
             pool.pop()
         return np.array(drawn, dtype=np.int64)
-
-
-def random_source(
-    random_state: Any, *, r_compatible: bool = False, name: str = "random_state"
-) -> RandomSource:
-    """Resolve None, a seed or a NumPy generator to a source. The global random state is never touched."""
-    if isinstance(random_state, RandomSource):
-        return random_state
-    if random_state is None:
-        random_state = np.random.default_rng()
-    if isinstance(random_state, np.random.Generator | np.random.RandomState):
-        random_state = int.from_bytes(random_state.bytes(4), "little")
-    if r_compatible:
-        return RSource(check_count(random_state, name, least=1 - 2**31))
-    return NumpySource(check_count(random_state, name, least=0))

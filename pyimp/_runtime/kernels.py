@@ -1,38 +1,66 @@
-"""The decorators for compiled kernels, and the notice that tells the user when they compile.
-
-Numba's cache does not notice a change to this file: after one, delete the ``__pycache__`` folders.
-"""
+"""The decorators for compiled kernels, their cache, and the notice that they are compiling."""
 
 import functools
+import hashlib
+import inspect
+import re
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import platformdirs
 from numba.core import event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_config: Any = numba.config  # Its attributes are made at run time.
+
 # Sums may be reordered, which lets loops use vector lanes; NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
-def _compiler(**options: Any) -> Callable[[Function], Function]:
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """Digest a module's source and that of all it imports from pyimp, any of which a kernel may embed."""
+    source = inspect.getsource(sys.modules[module])
+    imported = re.findall(r"^from (pyimp\.\S+) import", source, re.MULTILINE)
+    return hashlib.sha256("".join([source, *map(_fingerprint, imported)]).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _cache_folder(module: str) -> str | None:
+    """Return the folder for this very version of a module's kernels, or None if it cannot be written to.
+
+    It lies outside the package, where it would outlive an uninstall and shadow the next install.
+    """
+    try:
+        folder = Path(_config.CACHE_DIR or platformdirs.user_cache_dir("pyimp"), _fingerprint(module))
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return str(folder)
+
+
+def _compiler(*, cache: bool = False, **options: Any) -> Callable[[Function], Function]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def compile_(function: Function) -> Function:
+        folder = _cache_folder(function.__module__) if cache else None
+        # Numba reads the folder here and never again, so the user's own kernels keep theirs.
+        theirs, _config.CACHE_DIR = _config.CACHE_DIR, folder
         try:
-            return cast(Function, numba.njit(**options)(function))
-        except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
-            uncached: dict[str, Any] = options | {"cache": False}
-            return cast(Function, numba.njit(**uncached)(function))
+            return cast(Function, numba.njit(cache=folder is not None, **options)(function))
+        finally:
+            _config.CACHE_DIR = theirs
 
     return compile_
 
 
-# A cached kernel goes stale when a function that it calls in another file changes, so a kernel calls
-# only the subroutines of its own file.
 kernel = _compiler(cache=True)
 vector_kernel = _compiler(cache=True, fastmath=_REORDER)
 # Called from kernels only: leaving out the Python wrapper shortens compiling.

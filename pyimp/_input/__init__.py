@@ -1,0 +1,1 @@
+"""Users' options and data, checked once and turned into what the algorithms take."""

@@ -1,0 +1,1 @@
+"""What every part runs on: kernels, the parallel map, memory, random sources and display."""
