@@ -1,15 +1,15 @@
 """The one shuffling engine: samplers, model evaluators, losses and tests."""
 
+from pyimp.evaluation.inference import replication_test
+from pyimp.evaluation.losses import CustomLoss
+from pyimp.evaluation.result import LossRise, PermutationImportance
 from pyimp.permutation._importance import permutation_importance
-from pyimp.permutation._inference import replication_test
-from pyimp.permutation._losses import CustomLoss
 from pyimp.permutation._matrix import (
     forest_expectations,
     replaced_probabilities,
     ridge_expectations,
     shuffled_columns,
 )
-from pyimp.permutation._result import LossRise, PermutationImportance
 
 __all__ = [
     "CustomLoss",

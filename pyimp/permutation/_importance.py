@@ -11,22 +11,22 @@ import pandas as pd
 from pyimp._input.options import check_count, check_workers, random_source
 from pyimp._input.tables import check_unique, label_vector
 from pyimp._runtime.random import RandomSource
-from pyimp.permutation._adapters import as_model, with_role
-from pyimp.permutation._choose import fast_evaluator, plain_evaluator
-from pyimp.permutation._conditional import Conditioner
-from pyimp.permutation._data import Table
-from pyimp.permutation._engine import Job, draw_donors, measure
-from pyimp.permutation._evaluators import Evaluator, Output
+from pyimp.evaluation.conditional import Conditioner
+from pyimp.evaluation.engine import Job, draw_donors, measure
+from pyimp.evaluation.gaps import GapRule, check_rule, gap_fill, refused_columns, strict_predict
+from pyimp.evaluation.learners import Learner, check_learner
+from pyimp.evaluation.losses import Loss, RowLoss, build_loss, demands_classes, named_losses
+from pyimp.evaluation.models.audit import fast_evaluator, plain_evaluator
+from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.describe import as_model, with_role
+from pyimp.evaluation.models.evaluators import Evaluator, Output
+from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.response import Response, describe_response, response_matrix
+from pyimp.evaluation.result import LossRise, PermutationImportance
+from pyimp.evaluation.samplers import Sampler
+from pyimp.evaluation.tally import Design, Rise
 from pyimp.permutation._features import choose_features, find_columns
-from pyimp.permutation._gaps import GapRule, check_rule, gap_fill, refused_columns, strict_predict
-from pyimp.permutation._learners import Learner, check_learner
-from pyimp.permutation._losses import Loss, RowLoss, build_loss, demands_classes, named_losses
-from pyimp.permutation._model import Model
-from pyimp.permutation._response import Response, describe_response, response_matrix
-from pyimp.permutation._result import LossRise, PermutationImportance
 from pyimp.permutation._rows import Rows, gather_rows, named_columns, training_table
-from pyimp.permutation._samplers import Sampler
-from pyimp.permutation._tally import Design, Rise
 
 
 def permutation_importance(

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from pyimp._runtime.memory import chunks
-from pyimp.permutation._data import ArrayTable, Replacement
-from pyimp.permutation._ensembles import own_trees
-from pyimp.permutation._evaluators import Evaluator, Head, StackedEvaluator
-from pyimp.permutation._rewalk import MAX_SHUFFLES, Comparison, TreeEvaluator
-from pyimp.permutation._ridge import penalised_inverse
+from pyimp.evaluation.models.data import ArrayTable, Replacement
+from pyimp.evaluation.models.ensembles import own_trees
+from pyimp.evaluation.models.evaluators import Evaluator, Head, StackedEvaluator
+from pyimp.evaluation.models.rewalk import MAX_SHUFFLES, Comparison, TreeEvaluator
+from pyimp.evaluation.ridge import penalised_inverse
 from pyimp.trees.forest import regression_forest
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.tables import check_same_rows, column_labels, default_names, encode_labels
-from pyimp.permutation._data import Table, as_table
+from pyimp.evaluation.models.data import Table, as_table
+from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.response import check_weights, response_matrix
 from pyimp.permutation._features import model_columns
-from pyimp.permutation._model import Model
-from pyimp.permutation._response import check_weights, response_matrix
 
 
 @dataclass(frozen=True, eq=False)

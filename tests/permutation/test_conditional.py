@@ -11,8 +11,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.permutation_level import rejection_rates
+from pyimp.evaluation.ridge import _PENALTIES, TunedRidge
 from pyimp.permutation import permutation_importance
-from pyimp.permutation._ridge import _PENALTIES, TunedRidge
 from tests.permutation.support import regression, shuffles
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from pyimp._runtime.kernels import inlined, lean_kernel
 from pyimp._runtime.memory import chunks
-from pyimp.permutation._data import Replacement, Table
-from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
+from pyimp.evaluation.models.data import Replacement, Table
+from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
 from pyimp.trees.table import TreeSum
 
 MAX_SHUFFLES = 32  # The shuffles of one walk are the bits of an integer.

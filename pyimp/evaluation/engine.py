@@ -10,14 +10,14 @@ import numpy as np
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
-from pyimp.permutation._data import ALL, Table
-from pyimp.permutation._evaluators import Evaluator, Outputs, StackedEvaluator
-from pyimp.permutation._linear import LinearEvaluator
-from pyimp.permutation._losses import Loss, RowLoss, SampleLoss
-from pyimp.permutation._response import Truth
-from pyimp.permutation._rewalk import MAX_SHUFFLES
-from pyimp.permutation._samplers import Sampler
-from pyimp.permutation._tally import Design, Rise, Tally
+from pyimp.evaluation.losses import Loss, RowLoss, SampleLoss
+from pyimp.evaluation.models.data import ALL, Table
+from pyimp.evaluation.models.evaluators import Evaluator, Outputs, StackedEvaluator
+from pyimp.evaluation.models.linear import LinearEvaluator
+from pyimp.evaluation.models.rewalk import MAX_SHUFFLES
+from pyimp.evaluation.response import Truth
+from pyimp.evaluation.samplers import Sampler
+from pyimp.evaluation.tally import Design, Rise, Tally
 
 _TASK_CELLS = 2**23  # What a task may hold, or its share of a third of the table if that is more.
 _TASK_FEATURES = 64

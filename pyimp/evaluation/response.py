@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyimp._input.options import check_choice
 from pyimp._input.tables import check_matrix
-from pyimp.permutation._model import Model, class_codes
+from pyimp.evaluation.models.model import Model, class_codes
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from sklearn import ensemble, tree
 
-from pyimp.permutation._data import Table
-from pyimp.permutation._evaluators import Head, Link, Output
-from pyimp.permutation._rewalk import Comparison, TreeEvaluator
+from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.evaluators import Head, Link, Output
+from pyimp.evaluation.models.rewalk import Comparison, TreeEvaluator
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 # Reading one node from a text dump costs about as much as sending this many rows through its tree.

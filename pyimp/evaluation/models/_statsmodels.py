@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.tables import as_pandas
-from pyimp.permutation._evaluators import Link, Output
-from pyimp.permutation._model import Model, Training
+from pyimp.evaluation.models.evaluators import Link, Output
+from pyimp.evaluation.models.model import Model, Training
 
 _LINEAR: dict[tuple[str, str], Link] = {
     ("statsmodels.regression.linear_model", "OLS"): "identity",

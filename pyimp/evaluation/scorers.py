@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from pyimp.permutation._evaluators import Output, Outputs
-from pyimp.permutation._model import Model
-from pyimp.permutation._response import Truth, squeezed
+from pyimp.evaluation.models.evaluators import Output, Outputs
+from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.response import Truth, squeezed
 
 
 def call_scorer(scorer: Callable[..., float], estimator: Any, X: Any, truth: Truth) -> float:

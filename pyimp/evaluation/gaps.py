@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from pyimp._input.options import check_choice, check_number
-from pyimp.permutation._data import ALL, Replacement, Table
-from pyimp.permutation._evaluators import Output, Outputs
-from pyimp.permutation._model import Model
-from pyimp.permutation._response import Response
+from pyimp.evaluation.models.data import ALL, Replacement, Table
+from pyimp.evaluation.models.evaluators import Output, Outputs
+from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.response import Response
 
 
 def refused_columns(model: Model, table: Table, wanted: Collection[Output]) -> np.ndarray:

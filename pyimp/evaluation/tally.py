@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pyimp._runtime.kernels import kernel
-from pyimp.permutation._response import Truth
+from pyimp.evaluation.response import Truth
 
 
 @kernel

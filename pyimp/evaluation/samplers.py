@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pyimp.permutation._data import Replacement, Table
+from pyimp.evaluation.models.data import Replacement, Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,11 @@ from sklearn.svm import SVR, LinearSVR
 
 from pyimp._input.options import check_choice
 from pyimp._input.tables import check_unique
-from pyimp.permutation._adapters import last_step
-from pyimp.permutation._evaluators import Output, first_largest
-from pyimp.permutation._model import Model
-from pyimp.permutation._response import Truth, squeezed
-from pyimp.permutation._scorers import call_scorer, replayed_scorer
+from pyimp.evaluation.models.describe import last_step
+from pyimp.evaluation.models.evaluators import Output, first_largest
+from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.response import Truth, squeezed
+from pyimp.evaluation.scorers import call_scorer, replayed_scorer
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit, softmax
 
-from pyimp.permutation._data import FrameTable, Replacement, Table
+from pyimp.evaluation.models.data import FrameTable, Replacement, Table
 
 # A "label" is one class code for each row, and "complete" marks the rows that count in the loss.
 # The others have a last axis of classes or responses.

@@ -8,10 +8,10 @@ import pandas as pd
 
 from pyimp._runtime.memory import check_memory
 from pyimp._runtime.random import RandomSource
-from pyimp.permutation._data import SparseTable, Table, is_whole
-from pyimp.permutation._learners import Learner
-from pyimp.permutation._ridge import TunedRidge
-from pyimp.permutation._samplers import Categories, Sampler
+from pyimp.evaluation.learners import Learner
+from pyimp.evaluation.models.data import SparseTable, Table, is_whole
+from pyimp.evaluation.ridge import TunedRidge
+from pyimp.evaluation.samplers import Categories, Sampler
 
 N_FOLDS = 5
 _FEW_VALUES = 10  # Whole numbers with at most this many distinct values are taken as categories.

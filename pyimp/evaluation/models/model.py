@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp.permutation._evaluators import Output, Outputs, first_largest
+from pyimp.evaluation.models.evaluators import Output, Outputs, first_largest
 
 
 @dataclass(frozen=True, eq=False)

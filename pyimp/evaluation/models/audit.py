@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from pyimp._runtime.memory import chunks
-from pyimp.permutation._adapters import tuned
-from pyimp.permutation._data import SparseTable, Table
-from pyimp.permutation._ensembles import tree_evaluator
-from pyimp.permutation._evaluators import Evaluator, Output, Outputs, StackedEvaluator
-from pyimp.permutation._linear import LinearEvaluator, linear_evaluator
-from pyimp.permutation._model import Model
-from pyimp.permutation._rewalk import TreeEvaluator
+from pyimp.evaluation.models.data import SparseTable, Table
+from pyimp.evaluation.models.describe import tuned
+from pyimp.evaluation.models.ensembles import tree_evaluator
+from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, StackedEvaluator
+from pyimp.evaluation.models.linear import LinearEvaluator, linear_evaluator
+from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.models.rewalk import TreeEvaluator
 
 _PROBED_ROWS = 64
 _FINEST = ["score", "probability", "value", "label"]

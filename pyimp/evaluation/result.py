@@ -9,7 +9,7 @@ import pandas as pd
 
 from pyimp._input.options import check_choice, check_count, check_flag
 from pyimp._runtime.display import Report
-from pyimp.permutation._inference import t_test
+from pyimp.evaluation.inference import t_test
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

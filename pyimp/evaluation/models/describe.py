@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.tables import encode_labels, label_vector
-from pyimp.permutation._data import ALL, Table, is_whole
-from pyimp.permutation._evaluators import Output
-from pyimp.permutation._model import Model, Training
-from pyimp.permutation._statsmodels import statsmodels_model
+from pyimp.evaluation.models._statsmodels import statsmodels_model
+from pyimp.evaluation.models.data import ALL, Table, is_whole
+from pyimp.evaluation.models.evaluators import Output
+from pyimp.evaluation.models.model import Model, Training
 
 _METHODS: dict[Output, str] = {
     "label": "predict",
@@ -28,6 +28,8 @@ def as_model(source: Any) -> Model:
     """Describe whatever the user passed as the model."""
     if isinstance(source, type):
         raise ValueError(f"model is the class {source.__name__}. Pass a fitted instance of it.")
+    if hasattr(source, "as_pyimp_model"):
+        return source.as_pyimp_model()
     if any(kind.__module__.startswith("statsmodels.") for kind in type(source).__mro__):
         return statsmodels_model(source)
     if isinstance(source, BaseEstimator):

@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
 
 from pyimp._runtime.memory import chunks
-from pyimp.permutation._data import Replacement, Table
-from pyimp.permutation._evaluators import UPDATE_CELLS, Evaluator, Head, Link, Output, Outputs
-from pyimp.permutation._statsmodels import linear_link
+from pyimp.evaluation.models._statsmodels import linear_link
+from pyimp.evaluation.models.data import Replacement, Table
+from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Evaluator, Head, Link, Output, Outputs
 
 # The other classifiers' probabilities, where they have any, are no softmax of their scores.
 _SOFTMAX = (linear_model.LogisticRegression, linear_model.LogisticRegressionCV, LinearDiscriminantAnalysis)
