@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list
-from pyimp._input.tables import as_pandas, check_unique, column_labels, select_columns
+from pyimp._input.tables import as_pandas, column_labels, select_columns
 from r_bridge._session import call, fetch, r_object, require
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.responses import numeric_responses
 from pyimp._input.tables import check_matrix, column_labels, fit_features, select_columns
 from pyimp.stepwise import SCA, SCE, ClusterTrees, Draws
-from pyimp.stepwise._base import check_responses
 from pyimp.stepwise._rules import check_rules
 from pyimp.trees.table import LEAF, NodeTable
 from r_bridge._session import fetch, r_object
@@ -129,7 +129,7 @@ def _training_data(parts: dict[str, Any], X: Any, y: Any) -> np.ndarray:
     if X is None or y is None:
         raise ValueError("Give both X and y, or neither.")
     X = check_matrix(select_columns(X, x_names, "X") if column_labels(X) else X, "X")
-    Y = check_responses(select_columns(y, y_names, "y") if column_labels(y) else y, "y")[0]
+    Y = numeric_responses(select_columns(y, y_names, "y") if column_labels(y) else y, "y")[0]
     tree = parts["trees"][0]["tree"] if "trees" in parts else parts["tree"]
     n_rows = int(tree["n_left"][0] + tree["n_right"][0]) if tree["n_cuts"] else len(X)
     if X.shape != (n_rows, len(x_names)) or Y.size != n_rows * len(y_names):

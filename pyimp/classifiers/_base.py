@@ -9,8 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from pyimp._input.classes import class_weights
 from pyimp._input.options import as_list, check_choice
-from pyimp._input.tables import class_weights, fit_features, fit_labels, new_features
+from pyimp._input.responses import fit_labels
+from pyimp._input.tables import fit_features, new_features
 from pyimp._runtime.memory import chunks
 
 Grid = Mapping[str, Sequence[Any]]

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.svm import SVR, LinearSVR
 
+from pyimp._input.labels import check_unique
 from pyimp._input.options import check_choice
-from pyimp._input.tables import check_unique
 from pyimp.evaluation.models.describe import last_step
 from pyimp.evaluation.models.evaluators import Output, first_largest
 from pyimp.evaluation.models.model import Model

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list
-from pyimp._input.tables import check_unique, column_labels, select_columns
+from pyimp._input.tables import column_labels, select_columns
 
 
 def model_columns(X: Any, needed: Sequence[Any] | None, dropped: Sequence[Any], name: str) -> Any:

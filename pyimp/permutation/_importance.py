@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import check_unique
 from pyimp._input.options import check_count, check_workers, random_source
-from pyimp._input.tables import check_unique, label_vector
+from pyimp._input.responses import label_vector
 from pyimp._runtime.random import RandomSource
 from pyimp.evaluation.conditional import Conditioner
 from pyimp.evaluation.engine import Job, draw_donors, measure

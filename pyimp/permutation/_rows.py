@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._input.tables import check_same_rows, column_labels, default_names, encode_labels
+from pyimp._input.labels import match_rows
+from pyimp._input.responses import encode_labels
+from pyimp._input.tables import column_labels, default_names
 from pyimp.evaluation.models.data import Table, as_table
 from pyimp.evaluation.models.model import Model
 from pyimp.evaluation.response import check_weights, response_matrix
@@ -57,11 +59,11 @@ def gather_rows(model: Model, X: Any, y: Any, sample_weight: Any, groups: Any) -
     sample_weight, weight_label = named_columns(X, sample_weight, "sample_weight")
     groups, group_label = named_columns(X, groups, "groups")
     table = _feature_table(model, X, responses + weight_label + group_label, "X")
-    matrix = response_matrix(_in_model_order(model, y), "y")
-    weights = np.ones(table.n_rows) if sample_weight is None else check_weights(sample_weight)
-    check_same_rows(
+    _, y, sample_weight, groups = match_rows(
         X=X if hasattr(X, "shape") else table.data, y=y, sample_weight=sample_weight, groups=groups
     )
+    matrix = response_matrix(_in_model_order(model, y), "y")
+    weights = np.ones(table.n_rows) if sample_weight is None else check_weights(sample_weight)
     labels = column_labels(table.data) if column_labels(X) else model.columns
     kept = np.flatnonzero(~(pd.isna(matrix).any(axis=1) | np.isnan(weights)))
     if len(kept) < 2:

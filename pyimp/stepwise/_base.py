@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.options import check_count, check_number, check_workers
-from pyimp._input.tables import check_matrix, column_labels, default_names
+from pyimp._input.tables import default_names
 from pyimp._runtime.display import Report
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
@@ -24,18 +24,6 @@ from pyimp.stepwise._trees import ClusterTrees
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-def check_responses(y: Any, name: str, *, allow_nan: bool = False) -> tuple[np.ndarray, list[str]]:
-    """Return the responses as a vector or a matrix, whichever they came as, and their names."""
-    if not hasattr(y, "shape"):
-        y = np.asarray(y)
-    if len(y.shape) == 1:
-        label = getattr(y, "name", None)
-        label = "y" if label in (None, "") else str(label)
-        return check_matrix(pd.DataFrame({label: y}), name, allow_nan=allow_nan)[:, 0], [label]
-    Y = check_matrix(y, name, allow_nan=allow_nan)
-    return Y, [str(label) for label in column_labels(y) or default_names(Y.shape[1], "y")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

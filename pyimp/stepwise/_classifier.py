@@ -9,8 +9,10 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pyimp._input.classes import class_weights
 from pyimp._input.options import random_source
-from pyimp._input.tables import class_weights, fit_features, fit_labels, new_features
+from pyimp._input.responses import fit_labels
+from pyimp._input.tables import fit_features, new_features
 from pyimp.stepwise._base import StepwiseEnsemble
 from pyimp.stepwise._grower import Sample
 from pyimp.stepwise._rules import check_rules

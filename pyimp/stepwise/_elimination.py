@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import match_rows
 from pyimp._input.options import check_count, random_source
-from pyimp._input.tables import check_same_rows, new_features
+from pyimp._input.tables import new_features
 from pyimp._runtime.display import Report
 from pyimp.stepwise._goodness import goodness_of_fit
 from pyimp.stepwise._regressors import SCE
@@ -126,13 +127,14 @@ def rfe_sce(
         n_jobs=n_jobs,
         progress=progress,
     )
+    y = match_rows(X=X, y=y)[1]
     model._check_training(X, y)
     names, train, n_responses = np.array(model._feature_names()), model.X_train_, len(model.response_names_)
     test = None if X_test is None else new_features(model, X_test)
     if (X_test is None) != (y_test is None):
         raise ValueError("X_test and y_test go together, but one of them is None. Give both or neither.")
     if test is not None:
-        check_same_rows(X_test=X_test, y_test=y_test)
+        y_test = match_rows(X_test=X_test, y_test=y_test)[1]
     step = _check_step(step, len(names), n_responses)
     source = random_source(random_state, r_compatible=r_compatible)
 

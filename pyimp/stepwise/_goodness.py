@@ -8,9 +8,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._input.tables import check_same_rows, column_labels, select_columns
+from pyimp._input.labels import match_rows
+from pyimp._input.responses import numeric_responses
+from pyimp._input.tables import column_labels, select_columns
 from pyimp._runtime.display import Report
-from pyimp.stepwise._base import check_responses
 from pyimp.stepwise._regressors import SCE, StepwiseRegressor
 
 MEASURES = ("mae", "rmse", "nse", "log_nse", "r2", "kge")
@@ -71,8 +72,8 @@ def goodness_of_fit(model: Any, X: Any = None, y: Any = None) -> GoodnessOfFit:
     elif X is None or y is not None:
         raise TypeError("Call goodness_of_fit(model), (model, X, y) or (observed, predicted).")
     else:
-        check_same_rows(observed=model, predicted=X)
-        observed, names = check_responses(model, "observed", allow_nan=True)
+        model, X = match_rows(observed=model, predicted=X)
+        observed, names = numeric_responses(model, "observed", allow_missing=True)
         pairs = {"given": (observed, _matching(X, "predicted", names, by_name=bool(column_labels(model))))}
     table = [
         (name, rows, *_measures(*(each.reshape(len(each), -1)[:, column] for each in pair)))
@@ -95,7 +96,7 @@ def _pairs_of_model(model: Any, X: Any, y: Any) -> tuple[list[str], dict[str, tu
     if isinstance(model, SCE):
         pairs["out-of-bag"] = (model.y_train_, model.oob_prediction_)
     if X is not None:
-        check_same_rows(X=X, y=y)
+        y = match_rows(X=X, y=y)[1]
         pairs["test"] = (
             _matching(y, "y", model.response_names_, by_name=model.named_responses_),
             model.predict(X),
@@ -109,7 +110,7 @@ def _matching(table: Any, name: str, responses: list[str], *, by_name: bool) -> 
     if by_name and labels and len(labels) > 1:
         label_of = {str(label): label for label in labels}
         table = select_columns(table, [label_of.get(response, response) for response in responses], name)
-    values, found = check_responses(table, name, allow_nan=True)
+    values, found = numeric_responses(table, name, allow_missing=True)
     if len(found) != len(responses):
         raise ValueError(
             f"{name} has {len(found)} column(s); give one for each of the responses {responses}."

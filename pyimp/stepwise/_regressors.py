@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from pyimp._input.labels import match_rows
 from pyimp._input.options import random_source
-from pyimp._input.tables import check_same_rows, column_labels, fit_features, new_features
+from pyimp._input.responses import numeric_responses
+from pyimp._input.tables import column_labels, fit_features, new_features
 from pyimp._runtime.random import RandomSource
-from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel, check_responses
+from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel
 from pyimp.stepwise._grower import Grower, Sample
 from pyimp.stepwise._rules import check_rules
 from pyimp.trees.table import TreeSum
@@ -37,9 +39,8 @@ class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         matrix = fit_features(self, X)
-        responses, self.response_names_ = check_responses(y, "y")
+        responses, self.response_names_ = numeric_responses(match_rows(X=X, y=y)[1], "y")
         self.named_responses_ = column_labels(y) is not None
-        check_same_rows(X=X, y=y)
         options = (self.min_samples, self.alpha, self.resolution, self.r_compatible)
         self._start_fit(matrix, responses, check_rules(*options, len(self.response_names_)))
 

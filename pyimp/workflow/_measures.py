@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import check_unique, match_rows
 from pyimp._input.options import as_list, check_choice, check_number
-from pyimp._input.tables import check_same_rows, check_unique, encode_labels, label_vector
+from pyimp._input.responses import encode_labels, label_vector
 from pyimp._runtime.display import Report
 
 MEASURES = ("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
@@ -122,7 +123,7 @@ def cpm(
     >>> scores["acc"], scores["tpr"], scores["fpr"]
     (0.75, 1.0, 0.5)
     """
-    check_same_rows(truth=truth, predicted=predicted)
+    truth, predicted = match_rows(truth=truth, predicted=predicted)
     both = label_vector(truth, "truth").tolist() + label_vector(predicted, "predicted").tolist()
     seen, codes = encode_labels(both, "truth")
     labels = seen.tolist() if level is None else as_list(level)

@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from pyimp import classifiers
+from pyimp._input.classes import weights_by_class
+from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list, check_choice
-from pyimp._input.tables import check_unique, weights_by_class
 from pyimp._runtime.estimators import parameters_named, seeded
 from pyimp.classifiers import GridClassifier, Tuning, cross_validate
 from pyimp.stepwise import SCEClassifier

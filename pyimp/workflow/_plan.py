@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.classes import weights_by_class
+from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list, check_choice, check_count, check_flag, check_number
-from pyimp._input.tables import check_unique, weights_by_class
 from pyimp.multiway import PCA, Parafac, Parafac2
 from pyimp.multiway._constraints import ORDER_FREE_CODES, read_constraints
 from pyimp.workflow._measures import check_prior

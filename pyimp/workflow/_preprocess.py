@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.options import as_list, check_choice, check_count, check_number
-from pyimp._input.tables import encode_labels
+from pyimp._input.responses import label_vector
 from pyimp._runtime.estimators import seeded
 from pyimp.multiway import check_samples
 from pyimp.workflow._samples import LETTERS, Axis, Values, mode_letter, mode_sizes
@@ -195,7 +196,9 @@ class Screen(ModeStep):
             if y is None:
                 raise ValueError("Screen with keep= ranks levels by the classes, so fit needs y.")
             means = _observed_mean(values, _all_but(values, 0, self.axis_)).reshape(len(values), -1)
-            scores = np.where(self.support_, _anova_f(means, encode_labels(y, "y")[1]), -np.inf)
+            scores = np.where(
+                self.support_, _anova_f(means, pd.factorize(label_vector(y, "y"), sort=True)[0]), -np.inf
+            )
             self.support_[np.argsort(-scores, kind="stable")[check_count(self.keep, "keep") :]] = False
 
     def _apply(self, values: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list, check_count
-from pyimp._input.tables import as_pandas, check_matrix, check_unique, select_columns
+from pyimp._input.tables import as_pandas, check_matrix, select_columns
 from pyimp._runtime.memory import check_memory
 from pyimp.multiway import check_samples
 

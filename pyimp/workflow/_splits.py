@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._input.tables import encode_labels
+from pyimp._input.responses import encode_labels
 from pyimp._runtime.random import RandomSource
 
 _TRIES = 100

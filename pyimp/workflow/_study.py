@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._input.tables import (
-    check_matrix,
-    check_same_rows,
-    check_unique,
-    column_labels,
-    default_names,
-    encode_labels,
-    select_columns,
-)
+from pyimp._input.labels import check_unique, match_rows
+from pyimp._input.responses import encode_labels
+from pyimp._input.tables import check_matrix, column_labels, default_names, select_columns
 from pyimp.workflow._samples import Axis, Samples, mode_sizes, read_samples
 
 _SMALLEST_CLASS = 3
@@ -116,7 +110,7 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
     for axis in samples.axes:
         check_unique(axis.labels or [], f"The labels of the mode {axis.name!r} of X")
     y, z, groups = samples.beside(y, "y"), samples.beside(z, "z"), samples.beside(groups, "groups")
-    check_same_rows(X=samples.about, y=y, z=z, groups=groups)
+    _, y, z, groups = match_rows(X=samples.about, y=y, z=z, groups=groups)
     classes, codes = encode_labels(y, "y")
     units = np.arange(len(codes)) if groups is None else encode_labels(groups, "groups")[1]
     _check_classes(classes, codes, units)

@@ -180,7 +180,7 @@ def test_ambiguous_orders_are_refused(run, cube, table, data):
     with pytest.raises(ValueError, match="order of y is ambiguous"):
         run(long(table), data.y)
     with pytest.raises(ValueError, match="different orders"):
-        run(cube, cube["status"].to_series()[::-1])
+        run(cube, cube["status"].to_series()[::-1], groups=np.arange(80))
     with pytest.raises(ValueError, match="mode 'day' of X must be distinct; 0 is repeated"):
         run(cube.assign_coords(day=[0, 0, 1, 2, 3]), "status")
     with pytest.raises(ValueError, match="LongTable"):

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._input.tables import encode_labels, label_vector
+from pyimp._input.responses import encode_labels, label_vector
 from pyimp.evaluation.models._statsmodels import statsmodels_model
 from pyimp.evaluation.models.data import ALL, Table, is_whole
 from pyimp.evaluation.models.evaluators import Output
