@@ -31,3 +31,5 @@ from .workflow import pficpfa as pficpfa
 from .workflow import plotcpfa as plotcpfa
 from .workflow import simcpfa as simcpfa
 from .workflow import tunecpfa as tunecpfa
+
+__version__: str

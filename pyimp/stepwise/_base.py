@@ -173,8 +173,8 @@ class StepwiseEnsemble(StepwiseModel):
 
     def _importance(self, oob_weight: bool) -> np.ndarray:
         if oob_weight:
-            return weighted_scores(self.trees_.scores, self.weights_, self.rules_.fair_credit)
-        return median_scores(self.trees_.scores, self.draws_.columns, self.rules_.fair_credit)
+            return weighted_scores(self.trees_.scores, self.weights_, self.rules_.count_zeros)
+        return median_scores(self.trees_.scores, self.draws_.columns, self.rules_.count_zeros)
 
     def _tree_table(self) -> pd.DataFrame:
         return super()._tree_table().assign(oob_score=self.oob_scores_, weight=self.weights_)

@@ -289,7 +289,7 @@ def _partition(rows: np.ndarray, place: np.ndarray, middle: int, spare: np.ndarr
 @lean_kernel
 def cut(
     sample: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    rules: tuple[int, int, int, bool, bool, bool, bool],
+    rules: tuple[int, int, int, bool, bool, bool, bool, bool],
     space: tuple[np.ndarray, ...],
     nodes: np.ndarray,
     means: np.ndarray,
@@ -306,7 +306,9 @@ def cut(
     after about `visits` cells have been read; while work is left, call again with them.
     """
     values, Y, counts, columns, critical = sample
-    min_samples, small, resolution, between_ties, singular_ok, fair_credit, midpoint = rules
+    min_samples, small, resolution, between_ties, singular_ok, midpoint, ignore_column_order, credit_once = (
+        rules
+    )
     order, home, place, work, closed, Z, gains, offers, at_root, spare, buckets = space
     n_nodes, n_work, n_closed = lengths
     while n_work and visits > 0:
@@ -334,7 +336,7 @@ def cut(
             if node == root:
                 at_root[j] = offers[j]
             # A tie goes to the predictor that cut the root better, which no order of columns can change.
-            stronger = fair_credit and at_root[j] > at_root[winner] + TIE
+            stronger = ignore_column_order and at_root[j] > at_root[winner] + TIE
             if offers[j] > (gain - TIE if stronger else gain + TIE):
                 gain, winner, last = offers[j], j, position
 
@@ -353,11 +355,11 @@ def cut(
         work[n_work], work[n_work + 1] = n_nodes, n_nodes + 1
         n_nodes, n_work = n_nodes + 2, n_work + 2
 
-        if not (fair_credit and _is_repeat(nodes, node, root, rows, buckets)):
+        if not (credit_once and _is_repeat(nodes, node, root, rows, buckets)):
             sharers = 0
             for j in range(len(columns)):
                 x, rows = values[columns[j]], order[j][start:stop]
-                tied = fair_credit and offers[j] > gain - TIE
+                tied = ignore_column_order and offers[j] > gain - TIE
                 if j == winner or (tied and _makes_cut(x, rows, place, middle)):
                     spare[1, sharers] = columns[j]
                     sharers += 1

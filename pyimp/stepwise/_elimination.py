@@ -179,6 +179,6 @@ def _weakest(model: SCE, names: np.ndarray, count: int) -> np.ndarray:
     """Mark the `count` predictors to drop."""
     ranked = np.lexsort((names, model.feature_importances_.round(12)))
     used = model.trees_.scores.sum(axis=0) > 0
-    if not model.rules_.fair_credit and used.any():
+    if not model.rules_.count_zeros and used.any():
         ranked = ranked[used[ranked]]
     return np.isin(np.arange(len(names)), ranked[:count])

@@ -80,7 +80,8 @@ class Grower:
         self._reach = reach(self._critical, rules.small) if rules.singular_ok else np.inf
         self._cut_rules = (
             *(rules.min_samples, rules.small, rules.resolution),
-            *(rules.between_ties, rules.singular_ok, rules.fair_credit, rules.midpoint),
+            *(rules.between_ties, rules.singular_ok, rules.midpoint),
+            *(rules.ignore_column_order, rules.credit_once),
         )
         self._nodes, self._means, self._n_nodes = np.empty(0, NODE), np.empty((0, p)), 0
         self._roots: list[int] = []

@@ -132,7 +132,8 @@ class SCA(StepwiseRegressor):
         n_features, n_rows = sample.values.shape
         grower = Grower(sample, self.rules_, n_features)
         grower.grow(
-            sample.content_order() if self.rules_.fair_credit else np.arange(n_features), np.arange(n_rows)
+            sample.content_order() if self.rules_.ignore_column_order else np.arange(n_features),
+            np.arange(n_rows),
         )
         self.trees_ = grower.trees()
 

@@ -30,8 +30,13 @@ class Rules:
         Whether a cut may part rows of equal value, which makes the order of the rows matter.
     singular_ok : bool
         Whether a Lambda of 0 counts as a difference, and constant or dependent responses are set aside.
-    fair_credit : bool
-        Whether ties and importance are settled without regard to the order of columns and trees.
+    ignore_column_order : bool
+        Whether ties between predictors are settled by their content, not by which comes first: the cut
+        goes to the one that cut the root better, and the credit to all that make the same cut.
+    credit_once : bool
+        Whether rows that were cut, merged and cut again add to the importance only the first time.
+    count_zeros : bool
+        Whether a tree or predictor without a cut has a score of 0. R takes it to have none.
     midpoint : bool
         Whether a threshold lies halfway between the two sides, not at the left side's last value.
     """
@@ -42,7 +47,9 @@ class Rules:
     resolution: int = 0
     between_ties: bool = False
     singular_ok: bool = True
-    fair_credit: bool = True
+    ignore_column_order: bool = True
+    credit_once: bool = True
+    count_zeros: bool = True
     midpoint: bool = False
 
 
@@ -52,7 +59,8 @@ def check_rules(min_samples: Any, alpha: Any, resolution: Any, r_compatible: Any
     rules = Rules(min_samples, min_samples + n_responses, check_number(alpha, "alpha", 0, 1, ends="()"))
     resolution = _R_RESOLUTION if resolution is None else check_count(resolution, "resolution")
     if check_flag(r_compatible, "r_compatible"):
-        return replace(rules, resolution=resolution, between_ties=True, singular_ok=False, fair_credit=False)
+        rules = replace(rules, resolution=resolution, between_ties=True, singular_ok=False)
+        return replace(rules, ignore_column_order=False, credit_once=False, count_zeros=False)
     return rules
 
 

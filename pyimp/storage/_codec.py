@@ -4,7 +4,6 @@ JSON's own null, booleans, finite numbers, strings and lists stand for themselve
 object of one key, which names its kind.
 """
 
-import dataclasses
 import datetime
 import decimal
 import math
@@ -14,10 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp.storage._classes import CLASSES
+from pyimp.storage._schema import Record, map_records, state_of
+from pyimp.storage._types import SCHEMAS
 
 _PLAIN_KINDS = "biufUSMm"
-_NAMES = {cls: name for name, cls in CLASSES.items()}
+_NAMES = {schema.cls: name for name, schema in SCHEMAS.items()}
 
 
 def _zoned(stamp: Any) -> list[Any]:
@@ -74,10 +74,7 @@ class Encoder:
         if cls in _SMALL_KINDS:
             return {_SMALL_KINDS[cls]: self.encode(_SMALL[_SMALL_KINDS[cls]][1](value), where)}
         if cls in _NAMES:
-            fields = _state(value).items()
-            return {
-                "object": [_NAMES[cls], {name: self.encode(item, f"{where}.{name}") for name, item in fields}]
-            }
+            return self._record(_NAMES[cls], state_of(value), where)
         if isinstance(value, np.generic):
             return {"scalar": [self.encode(np.asarray(value), where)]}
         if isinstance(value, np.ndarray) and value.dtype == object:
@@ -110,35 +107,40 @@ class Encoder:
             f"{where} is {getattr(value, '__name__', cls.__name__)}, from "
             f"{getattr(value, '__module__', cls.__module__)}, which "
             "pyimp.save cannot store without pickle. Use pyimp's own methods and steps, and integer seeds; "
-            "or "
-            "pickle it with joblib.dump."
+            "or pickle it with joblib.dump."
         )
 
-
-def _state(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return vars(value)
+    def _record(self, name: str, state: dict[str, Any], where: str) -> Any:
+        fields = {field: self.encode(item, f"{where}.{field}") for field, item in state.items()}
+        if problems := SCHEMAS[name].problems(state):
+            raise TypeError(f"{where} {problems}, so it could not be loaded. Save it as pyimp made it.")
+        return {"object": [name, fields]}
 
 
 class Decoder:
-    """Rebuilds a value, reading each array's bytes once. It makes only the classes in `CLASSES`."""
+    """Reads JSON into a tree of plain values and records, reading each array's bytes once."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
         self._used: set[int] = set()
+        self._n_records = 0
 
     def decode(self, node: Any) -> Any:
-        """Return the value that `Encoder.encode` turned into `node`."""
+        """Return the tree of the value that `Encoder.encode` turned into `node`."""
         if isinstance(node, list):
             return [self.decode(item) for item in node]
         if not isinstance(node, dict):
             return node
         ((kind, parts),) = node.items()
         if kind == "object":
-            return _instance(CLASSES[parts[0]], {name: self.decode(item) for name, item in parts[1].items()})
-        build = self._array if kind == "array" else _SMALL[kind][2] if kind in _SMALL else _CONTAINERS[kind]
-        return build(*self.decode(parts))
+            self._n_records += 1
+            return Record(parts[0], {name: self.decode(item) for name, item in parts[1].items()})
+        before, parts = self._n_records, self.decode(parts)
+        if self._n_records > before and kind not in ("dict", "tuple"):
+            # Migrations do not look inside arrays and frames, so one that holds results is put together last.
+            return Record(kind, {"parts": parts})
+        make = self._array if kind == "array" else _SMALL[kind][2] if kind in _SMALL else _CONTAINERS[kind]
+        return make(*parts)
 
     def _array(self, number: int, dtype: str, shape: list[int], fortran: bool) -> np.ndarray:
         if type(number) is not int or number in self._used or np.dtype(dtype).kind not in _PLAIN_KINDS:
@@ -173,12 +175,16 @@ _CONTAINERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _instance(cls: Any, state: dict[str, Any]) -> Any:
-    # Constructors check their fields: a node table that pointed outside itself would crash a kernel.
-    if hasattr(cls, "__dataclass_fields__"):
-        return cls(**state)
-    if hidden := [name for name in state if hasattr(cls, name)]:
-        raise ValueError(f"{cls.__name__} cannot hold {hidden}")
-    estimator = cls()
-    vars(estimator).update(state)
-    return estimator
+def build(tree: Any) -> Any:
+    """Turn the records of a tree in today's format into objects, each checked against its schema."""
+    return map_records(tree, _instance)
+
+
+def _instance(record: Record) -> Any:
+    if record.type in _CONTAINERS:
+        return _CONTAINERS[record.type](*record.fields["parts"])
+    if record.type not in SCHEMAS:
+        raise ValueError(f"it holds the unknown type {record.type!r}")
+    if problems := SCHEMAS[record.type].problems(record.fields):
+        raise ValueError(f"its {record.type} {problems}")
+    return SCHEMAS[record.type].build(record.fields)

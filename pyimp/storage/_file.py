@@ -7,10 +7,11 @@ import zipfile
 from pathlib import Path
 from typing import IO, Any
 
+from pyimp import __version__
 from pyimp._runtime.memory import check_memory
-from pyimp.storage._codec import Decoder, Encoder
+from pyimp.storage._codec import Decoder, Encoder, build
+from pyimp.storage._types import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 _MANIFEST = "pyimp.json"
 _MANIFEST_LIMIT = 2**28
 _JSON_GROWTH = 30  # Bytes of Python objects that a byte of JSON can become.
@@ -46,6 +47,7 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
     document = {
         "format": "pyimp",
         "version": FORMAT_VERSION,
+        "written_by": __version__,
         "value": encoder.encode(value, type(value).__name__),
     }
     manifest = json.dumps(document, allow_nan=False, separators=(",", ":"))
@@ -75,7 +77,7 @@ def save(value: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. No code from the file is run.
+    """Read what `save` wrote, in this release or an earlier one. No code from the file is run.
 
     Raises
     ------
@@ -113,6 +115,9 @@ def _read(file: IO[bytes], size: int) -> Any:
         if document["version"] > FORMAT_VERSION:
             raise _NewerFormat(
                 f"The file has format version {document['version']}, and this pyimp reads up to "
-                f"{FORMAT_VERSION}. Upgrade pyimp."
+                f"{FORMAT_VERSION}. Upgrade pyimp to {document['written_by']}, which wrote it, or later."
             )
-        return Decoder(lambda number: archive.read(f"arrays/{number}")).decode(document["value"])
+        tree = Decoder(lambda number: archive.read(f"arrays/{number}")).decode(document["value"])
+    for version in range(document["version"], FORMAT_VERSION):
+        tree = migrate(tree, version)
+    return build(tree)

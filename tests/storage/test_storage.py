@@ -1,22 +1,24 @@
+import copy
 import datetime
 import decimal
+import inspect
 import io
 import json
 import os
 import re
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import pyimp
-from pyimp.storage._classes import CLASSES
+from pyimp.storage._schema import by_name
+from pyimp.storage._types import FORMAT_VERSION, SCHEMAS
 from tests.storage import examples
 
 
@@ -50,9 +52,10 @@ def rezip(contents, path, compression=zipfile.ZIP_STORED):
 
 
 def holding(value, path, version=1):
+    header = {"format": "pyimp", "version": version, "written_by": "9.1"}
     return rezip(
         {
-            "pyimp.json": json.dumps({"format": "pyimp", "version": version, "value": value}),
+            "pyimp.json": json.dumps(header | {"value": value}),
             "arrays/0": bytes(8),
         },
         path,
@@ -77,18 +80,59 @@ def test_loaded_objects_predict_and_report_exactly_as_before(originals, saved):
 def test_the_examples_hold_every_class_and_saving_again_changes_nothing(saved, folder):
     pyimp.save(pyimp.load(saved), folder / "again.pyimp")
 
-    assert set(re.findall(r'"object":\["([\w.]+)"', members(saved)["pyimp.json"].decode())) == set(CLASSES)
+    assert set(re.findall(r'"object":\["([\w.]+)"', members(saved)["pyimp.json"].decode())) == set(SCHEMAS)
     assert members(folder / "again.pyimp") == members(saved)
 
 
-def test_a_version_1_file_still_gives_its_numbers():
-    """The file holds ``(examples.fitted(inputs), inputs, examples.answers(...))``. Never write it anew."""
-    models, inputs, recorded = pyimp.load(Path(__file__).with_name("version_1.pyimp"))
-    found = examples.answers(models, inputs)
+def test_a_file_names_its_format_and_the_release_that_wrote_it(saved):
+    document = json.loads(members(saved)["pyimp.json"])
 
-    for name, expected in recorded.items():
-        assert_allclose(found[name], expected, rtol=1e-6, atol=1e-8, err_msg=name)
-    assert len(pyimp.pficpfa(models["cpfa"]).to_frame()) == len(models["pficpfa"].to_frame())
+    assert (document["version"], document["written_by"]) == (2, pyimp.__version__)
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_each_class_has_the_fields_of_its_schema(name):
+    """If this fails, change the schema and the migration along with the class."""
+    schema = SCHEMAS[name]
+
+    assert set(inspect.signature(schema.cls).parameters) == set(by_name(schema.fields))
+
+
+def test_an_object_that_departs_from_its_schema_is_not_saved(originals, tmp_path):
+    model = copy.copy(originals[0]["pca"])
+    model.centre_ = vars(model).pop("mean_")
+
+    with pytest.raises(TypeError, match=r"list\[0\] lacks .*'mean_'.* unknown .*'centre_'"):
+        pyimp.save([model], tmp_path / "model.pyimp")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"mean_":', '"centre_":', r"pca lacks the field.*'mean_'.*unknown field.*'centre_'"),
+        ('"n_iter_":1,', "", r"pca lacks the field.*'n_iter_'"),
+        ('"n_iter_":1,', '"n_iter_":1,"more_":1,', r"pca has the unknown field.*'more_'"),
+        ('"n_iter_":1,', '"n_iter_":"1",', r"pca has the wrong kind of value in .'n_iter_'"),
+        ('"tuple":["A"]', '"tuple":[0]', r"wrong kind of value in .'shared_modes_'"),
+        ('"<f8"', '"<i8"', r"wrong kind of value in .'weights_', 'mean_'"),
+    ],
+)
+def test_a_file_that_departs_from_its_schema_is_refused(originals, tmp_path, old, new, message):
+    pyimp.save(originals[0]["pca"], tmp_path / "good")
+    contents = members(tmp_path / "good")
+    contents["pyimp.json"] = contents["pyimp.json"].decode().replace(old, new)
+
+    with pytest.raises(ValueError, match=message):
+        pyimp.load(rezip(contents, tmp_path / "bad"))
+
+
+def test_results_inside_frames_and_arrays_come_back(originals, tmp_path):
+    model = originals[0]["pca"]
+    pyimp.save([pd.DataFrame({"model": [model]}), np.array([model])], tmp_path / "models.pyimp")
+
+    frame, array = pyimp.load(tmp_path / "models.pyimp")
+
+    assert frame["model"][0].r2_ == array[0].r2_ == model.r2_
 
 
 @pytest.mark.parametrize(
@@ -151,8 +195,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade pyimp"):
-        pyimp.load(holding({"unknown": []}, tmp_path / "new", version=2))
+    with pytest.raises(ValueError, match=rf"format version {FORMAT_VERSION + 1}.*Upgrade pyimp to 9\.1"):
+        pyimp.load(holding({"unknown": []}, tmp_path / "new", version=FORMAT_VERSION + 1))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,49 @@
+"""Node tables, and the six classifiers."""
+
+from typing import Any
+
+from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
+from pyimp.storage._schema import Integers, Labels, Matrix, Schema, Vector
+from pyimp.trees.table import NodeTable, TreeSum
+
+COLUMNS = {"n_features_in_": int, "column_labels_": list | None}
+COLUMN_NAMES = {"feature_names_in_": Labels}
+
+
+def _classifier(cls: type, options: str, fitted: dict[str, Any]) -> Schema:
+    return Schema(
+        cls, {f"{options} class_weight": Any}, {**COLUMNS, "classes_": Labels, **fitted}, COLUMN_NAMES
+    )
+
+
+SCHEMAS = {
+    "node_table": Schema(
+        NodeTable, {"feature left right roots": Integers, "threshold": Vector, "value": Matrix}
+    ),
+    "tree_sum": Schema(TreeSum, {"nodes": NodeTable, "column": Integers, "offset": Vector, "link": str}),
+    "logistic_regression": _classifier(
+        PLR, "alpha lambda_", {"coef_": Matrix, "intercept_": Vector, "penalty_": float}
+    ),
+    "support_vector_machine": _classifier(
+        SVM,
+        "gamma cost weighted_sigmoid random_state",
+        {"support_vectors_ dual_coef_ sigmoids_": Matrix, "intercept_": Vector, "gamma_": float},
+    ),
+    "random_forest": _classifier(
+        RF, "ntree nodesize min_weight_fraction_leaf random_state", {"trees_": TreeSum}
+    ),
+    "neural_network": _classifier(NN, "size decay random_state", {"size_": int, "weights_": Vector}),
+    "discriminant": _classifier(RDA, "alpha delta", {"mean_ intercept_": Vector, "coef_": Matrix}),
+    "boosted_trees": _classifier(GBM, "eta max_depth subsample nrounds random_state", {"trees_": TreeSum}),
+}
+
+FROM_VERSION_1 = {
+    "trees.NodeTable": "node_table",
+    "trees.TreeSum": "tree_sum",
+    "classifiers.PLR": "logistic_regression",
+    "classifiers.SVM": "support_vector_machine",
+    "classifiers.RF": "random_forest",
+    "classifiers.NN": "neural_network",
+    "classifiers.RDA": "discriminant",
+    "classifiers.GBM": "boosted_trees",
+}

@@ -1,0 +1,108 @@
+"""The results of the cpfa workflow, their parts, and the preprocessing steps."""
+
+from typing import Any
+
+from pandas import DataFrame
+from sklearn.base import BaseEstimator
+
+from pyimp import workflow
+from pyimp.storage._schema import Flags, Floats, Integers, Labels, Matrix, Schema, Vector
+from pyimp.storage._types.multiway import OUTPUT_CONFIG
+
+
+def _step(cls: type, options: str, learned: dict[str, Any]) -> Schema:
+    return Schema(cls, {options: Any}, {"sizes_": list[int | None], "axis_": int}, learned | OUTPUT_CONFIG)
+
+
+SCHEMAS = {
+    "cpfa_result": Schema(
+        workflow.CPFAResult,
+        {
+            "layout": workflow.Layout,
+            "y": Integers,
+            "replications": list[workflow.Replication],
+            "predicted": list[Integers],
+            "alignment": dict[int, workflow.Alignment],
+            "aligned": bool,
+            "class_shares": Vector,
+            "rules": workflow.Rules,
+        },
+    ),
+    "cpfa_tuning": Schema(workflow.TunedCPFA, {"layout": workflow.Layout, "fit": workflow.Replication}),
+    "cpfa_classifier": Schema(
+        workflow.CPFAClassifier,
+        {
+            "model nfac nfolds method parameters const nstart ctol maxit prior class_weight compscale": Any,
+            "pcarot preprocess sample_axis threshold r_compatible random_state n_jobs progress": Any,
+        },
+        {"tuned_": workflow.TunedCPFA, "classes_": Labels, "nfac_": int, "method_": str},
+    ),
+    "cpfa_rules": Schema(
+        workflow.Rules,
+        {"r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool},
+    ),
+    "layout": Schema(
+        workflow.Layout,
+        {
+            "classes": Labels,
+            "axes": list[workflow.Axis],
+            "covariates": list,
+            "covariates_named": bool,
+            "sample_axis": Any,
+            "model": str,
+            "samples": list | None,
+        },
+    ),
+    "axis": Schema(workflow.Axis, {"name": Any, "labels": list | None}),
+    "replication": Schema(
+        workflow.Replication,
+        {
+            "train test folds": Integers,
+            "class_weights": Vector,
+            "preprocessor": workflow.Preprocessor,
+            "features": dict[int, workflow.Features],
+            "classifiers": dict[int, dict[str, workflow.Classifier]],
+        },
+    ),
+    "component_features": Schema(
+        workflow.Features, {"model": BaseEstimator, "center scale": Vector, "train test": Matrix}
+    ),
+    "tuned_method": Schema(
+        workflow.Classifier, {"estimator": BaseEstimator, "order": Integers, "grid": DataFrame, "best": int}
+    ),
+    "alignment": Schema(
+        workflow.Alignment, {"target": int, "order": Integers, "signs congruence": dict[str, Matrix]}
+    ),
+    "preprocessor": Schema(
+        workflow.Preprocessor, {"steps": list[BaseEstimator], "levels": list[Flags | None], "ragged": bool}
+    ),
+    "centring": _step(workflow.Center, "mode", {"mean_": Floats}),
+    "scaling": _step(workflow.Scale, "mode", {"scale_": Floats}),
+    "log_ratio": _step(workflow.LogRatio, "mode pseudocount", {}),
+    "screening": _step(workflow.Screen, "mode prevalence keep", {"support_": Flags}),
+    "performance": Schema(workflow.Performance, {"cm": DataFrame, "measures": dict[str, float]}),
+    "simulation": Schema(
+        workflow.Simulation,
+        {"X noise": Floats | list[Floats], "y": Integers, "model": str, "weights": dict[str, Any]},
+    ),
+}
+
+FROM_VERSION_1 = {
+    "workflow.CPFAResult": "cpfa_result",
+    "workflow.TunedCPFA": "cpfa_tuning",
+    "workflow.CPFAClassifier": "cpfa_classifier",
+    "workflow.Rules": "cpfa_rules",
+    "workflow.Layout": "layout",
+    "workflow.Axis": "axis",
+    "workflow.Replication": "replication",
+    "workflow.Features": "component_features",
+    "workflow.Classifier": "tuned_method",
+    "workflow.Alignment": "alignment",
+    "workflow.Preprocessor": "preprocessor",
+    "workflow.Center": "centring",
+    "workflow.Scale": "scaling",
+    "workflow.LogRatio": "log_ratio",
+    "workflow.Screen": "screening",
+    "workflow.Performance": "performance",
+    "workflow.Simulation": "simulation",
+}
