@@ -31,7 +31,7 @@ _LEAST_GAIN = 1e-6
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4  # The first has few bits, so its multiples are exact.
 
 
-class Rows(NamedTuple):
+class Binned(NamedTuple):
     """Binned training rows, followed by rows that are only predicted."""
 
     bins: np.ndarray  # uint8 (n_features, n_rows)
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
     n_classes: int
 
 
-class Nodes(NamedTuple):
+class BinnedTrees(NamedTuple):
     """The first lane's trees. Bins up to `cut` go left, and a right child follows its left sibling."""
 
     feature: np.ndarray
@@ -72,7 +72,7 @@ class State(NamedTuple):
     pending_pairs: np.ndarray  # and each node's sums.
 
 
-def new_state(rows: Rows, settings: np.ndarray, offset: np.ndarray) -> State:
+def new_state(rows: Binned, settings: np.ndarray, offset: np.ndarray) -> State:
     """Return the state before the first round, given up to WIDTH rows of (eta, max_depth, subsample)."""
     n_features, n_rows = rows.bins.shape
     n_train = len(rows.y)
@@ -132,7 +132,7 @@ def _softmax(scores: np.ndarray, probabilities: np.ndarray, n_classes: int) -> N
 
 
 @inlined
-def _set_pairs(rows: Rows, state: State, k: int, draws: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
+def _set_pairs(rows: Binned, state: State, k: int, draws: np.ndarray) -> tuple[Lanes, Lanes, Lanes]:
     """Set the sampled rows' pairs for class `k`. Return their sums, and what 1 is in their unit."""
     n_train, subsample = len(rows.y), load(state.subsample, 0)
     curvature = 1.0 if rows.n_classes == 2 else 2.0
@@ -178,7 +178,7 @@ def _gather(state: State, node: int, n_candidates: int) -> tuple[int, int]:
 
 @inlined
 def _best_split(
-    rows: Rows, state: State, n_sampled: int, G: Lanes, H: Lanes, one: Lanes
+    rows: Binned, state: State, n_sampled: int, G: Lanes, H: Lanes, one: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return the first best split as ``feature * MAX_BINS + cut``, its left sums and its gain.
 
@@ -211,7 +211,7 @@ def _best_split(
 
 @inlined
 def _send_down(
-    rows: Rows, state: State, n_members: int, node: int, choice: Lanes, left: int, low: Lanes, high: Lanes
+    rows: Binned, state: State, n_members: int, node: int, choice: Lanes, left: int, low: Lanes, high: Lanes
 ) -> None:
     """Move a node's rows to its children, of values `low` and `high`, in the lanes with a choice."""
     start, n_used = choice & -MAX_BINS, 0
@@ -231,7 +231,7 @@ def _send_down(
 
 
 @inlined
-def _add_leaf(nodes: Nodes, node: int, G: Lanes, H: Lanes, one: Lanes, eta: Lanes) -> Lanes:
+def _add_leaf(nodes: BinnedTrees, node: int, G: Lanes, H: Lanes, one: Lanes, eta: Lanes) -> Lanes:
     """Record a leaf and return its value: the shrunken Newton step, or 0 if H < 1."""
     value = where(to_floats(H) >= one, eta * to_floats(0 - G) / (to_floats(H) + one), 0.0)
     nodes.feature[node] = nodes.left[node] = LEAF
@@ -249,7 +249,7 @@ def _push(state: State, top: int, node: int, depth: int, n_rows: int, G: Lanes, 
 
 
 @lean_kernel
-def boost(rows: Rows, state: State, draws: np.ndarray, nodes: Nodes) -> int:
+def boost(rows: Binned, state: State, draws: np.ndarray, nodes: BinnedTrees) -> int:
     """Run some rounds, and return the number of nodes recorded.
 
     `draws` is uniform, of shape (n_trees, n_training_rows). A round has a tree for each class, or with

@@ -7,7 +7,7 @@ import numpy as np
 
 from pyimp._input.options import random_source
 from pyimp.trees._lanes import WIDTH
-from pyimp.trees._newton import MAX_BINS, Nodes, Rows, boost, new_state
+from pyimp.trees._newton import MAX_BINS, Binned, BinnedTrees, boost, new_state
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 # Updates of a histogram that one call of the kernel takes on, at most.
@@ -71,8 +71,8 @@ def boosted_classes(
 
 
 def _run(
-    rows: Rows, settings: Sequence[Setting], stops: Sequence[int], seed: int
-) -> Iterator[tuple[int, np.ndarray, Nodes]]:
+    rows: Binned, settings: Sequence[Setting], stops: Sequence[int], seed: int
+) -> Iterator[tuple[int, np.ndarray, BinnedTrees]]:
     """Yield the rounds done, the scores and the newest trees, now and then and at each of `stops`.
 
     All settings share their random draws, so that each gets the same trees as it would alone.
@@ -91,16 +91,16 @@ def _run(
     for stop in sorted({*stops, *range(step, max(stops), step)}):
         draws = source.uniform(((stop - done) * per_round, n_train))
         roots = np.empty(len(draws), dtype=np.int32)
-        count = boost(rows, state, draws, Nodes(feature, cut, left, value, roots))
+        count = boost(rows, state, draws, BinnedTrees(feature, cut, left, value, roots))
         done = stop
-        yield done, scores, Nodes(feature[:count], cut[:count], left[:count], value[:count], roots)
+        yield done, scores, BinnedTrees(feature[:count], cut[:count], left[:count], value[:count], roots)
 
 
-def _trees_per_round(rows: Rows) -> int:
+def _trees_per_round(rows: Binned) -> int:
     return 1 if rows.n_classes == 2 else rows.n_classes
 
 
-def _start_scores(rows: Rows) -> np.ndarray:
+def _start_scores(rows: Binned) -> np.ndarray:
     """Return the log of each class's total weight over the first's."""
     totals = np.log(np.bincount(rows.y, rows.weights))
     # Balanced classes differ by rounding alone, which must not decide their tie.
@@ -109,7 +109,7 @@ def _start_scores(rows: Rows) -> np.ndarray:
 
 def _bin_rows(
     X: np.ndarray, y: np.ndarray, class_weights: np.ndarray, X_new: np.ndarray
-) -> tuple[Rows, np.ndarray]:
+) -> tuple[Binned, np.ndarray]:
     """Return the binned rows, and the upper limit of each feature's bins."""
     if class_weights.max() > _MOST_WEIGHT / len(y):
         raise ValueError(
@@ -124,7 +124,7 @@ def _bin_rows(
         thresholds[feature, : len(limits)] = limits
         bins[feature] = np.searchsorted(limits, np.concatenate([X[:, feature], X_new[:, feature]]))
         n_bins[feature] = len(limits) + 1
-    return Rows(bins, n_bins, y.astype(np.int64), weights, len(class_weights)), thresholds
+    return Binned(bins, n_bins, y.astype(np.int64), weights, len(class_weights)), thresholds
 
 
 def _bin_limits(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -140,7 +140,7 @@ def _bin_limits(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return limits[quantile[1:] > quantile[:-1]]
 
 
-def _table(nodes: Nodes, dropped: np.ndarray, thresholds: np.ndarray) -> NodeTable:
+def _table(nodes: BinnedTrees, dropped: np.ndarray, thresholds: np.ndarray) -> NodeTable:
     """Return the trees as a table, less the lone leaves marked in `dropped`."""
     kept = np.ones(len(nodes.left), dtype=bool)
     kept[nodes.roots[dropped]] = False
