@@ -9,7 +9,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from pyimp._input.labels import check_spelling, is_categorical, keyed, match_rows
-from pyimp._input.tables import as_column, as_pandas, check_matrix, column_labels, default_names
+from pyimp._input.tables import (
+    as_column,
+    as_pandas,
+    check_matrix,
+    column_labels,
+    default_names,
+    select_columns,
+)
 
 
 def read_responses(y: Any, name: str, *, allow_missing: bool = False) -> np.ndarray:
@@ -69,6 +76,20 @@ def numeric_responses(y: Any, name: str, *, allow_missing: bool = False) -> tupl
     return matrix.reshape(values.shape), [str(label) for label in labels]
 
 
+def match_responses(table: Any, name: str, responses: list[str], *, by_name: bool) -> np.ndarray:
+    """Return the numbers of `table` in the order of `responses`, NaN where missing."""
+    labels = column_labels(table)
+    if by_name and labels and len(labels) > 1:
+        label_of = {str(label): label for label in labels}
+        table = select_columns(table, [label_of.get(response, response) for response in responses], name)
+    values, found = numeric_responses(table, name, allow_missing=True)
+    if len(found) != len(responses):
+        raise ValueError(
+            f"{name} has {len(found)} column(s); give one for each of the responses {responses}."
+        )
+    return values
+
+
 def fit_labels(estimator: BaseEstimator, X: Any, y: Any) -> np.ndarray:
     """Check a classifier's training labels, record its `classes_`, and return their codes."""
     if y is None:
@@ -86,9 +107,9 @@ def fit_labels(estimator: BaseEstimator, X: Any, y: Any) -> np.ndarray:
 
 
 class ScoresByLabel:
-    """Makes scikit-learn's `score` match its arguments by their labels. List it before the mixin."""
+    """Makes a classifier's `score` match its arguments by their labels. List it before `ClassifierMixin`."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy of a classifier, or the R² of a regressor."""
+        """Return the share of the rows, weighted if asked, whose class is predicted rightly."""
         _, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
         return super().score(X, read_responses(y, "y"), sample_weight)  # type: ignore[misc]

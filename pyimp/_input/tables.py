@@ -51,12 +51,14 @@ def default_names(count: int, prefix: str = "x") -> list[str]:
     return [f"{prefix}{column}" for column in range(count)]
 
 
-def _numeric_column(column: pd.Series, name: str, label: Any) -> np.ndarray:
+def _numeric_column(column: pd.Series, name: str, label: Any, dates: bool) -> np.ndarray:
     values = column.to_numpy()
     if values.dtype.kind in "biuf":
         return values.astype(np.float64, copy=False)
     try:
         kind = pd.api.types.infer_dtype(values)
+        if kind in DATES + DURATIONS and not dates:
+            raise ValueError(f"its type is {kind}")
         if kind in DATES:
             values = pd.to_datetime(values, utc=True).tz_localize(None).to_numpy() - np.datetime64(0, "s")
         if kind in DATES + DURATIONS:
@@ -79,11 +81,11 @@ def _needs_reading(table: Any) -> bool:
     return any(isinstance(cell, kinds) or cell is pd.NA for cell in cells.flat)
 
 
-def check_matrix(table: Any, name: str, *, allow_nan: bool = False) -> np.ndarray:
+def check_matrix(table: Any, name: str, *, allow_nan: bool = False, dates: bool = True) -> np.ndarray:
     """Return a table of numbers as a writable C-ordered float64 matrix, the one type that kernels take.
 
-    Durations become days, and dates days since 1970. The result may be the caller's own array, so it must
-    not be changed.
+    With `dates`, durations become days and dates days since 1970. The result may be the caller's own
+    array, so it must not be changed.
     """
     labels = column_labels(table)
     if labels is None and hasattr(table, "dims"):
@@ -93,7 +95,7 @@ def check_matrix(table: Any, name: str, *, allow_nan: bool = False) -> np.ndarra
     if labels:
         check_unique(labels, f"The column names of {name}")
         columns = as_pandas(table).items()
-        table = np.column_stack([_numeric_column(column, name, label) for label, column in columns])
+        table = np.column_stack([_numeric_column(column, name, label, dates) for label, column in columns])
     elif np.ma.isMaskedArray(table):
         table = np.ma.filled(table.astype(np.float64), np.nan)
     is_plain = type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype == np.float64

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from pyimp._input.classes import class_weights
 from pyimp._input.options import as_list, check_choice
-from pyimp._input.responses import fit_labels
+from pyimp._input.responses import ScoresByLabel, fit_labels
 from pyimp._input.tables import fit_features, new_features
 from pyimp._runtime.memory import chunks
 
@@ -134,7 +134,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return (odds / odds.sum(axis=0)).T
 
 
-class GridClassifier(ClassifierMixin, BaseEstimator, ABC):
+class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that can score its whole grid on a fold at once."""
 
     parameters: ClassVar[dict[str, Parameter]]

@@ -10,10 +10,14 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pyimp._input.cells import Values
+from pyimp._input.containers import read_samples
 from pyimp._input.options import check_count, check_flag, check_number, random_source
+from pyimp._input.samples import Axis, Samples
+from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constraints, read_constraints
+from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
 from pyimp.multiway._modes import Mode, divide
-from pyimp.multiway._samples import Samples, check_samples
 from pyimp.multiway._search import DEGENERATE, Problem, Settings, Starts, search, triple_cosine
 
 TOL, MAX_ITER = 1e-10, 5000
@@ -26,61 +30,86 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     """A transformer from multiway samples to their weights on a few components."""
 
     _ragged = False
+    _unstack = True
     weights_: dict[str, np.ndarray]
     converged_: bool
     n_iter_: int
     triple_cosine_: float
 
     @abstractmethod
-    def check(self, X: Samples) -> None:
-        """Raise ValueError if the options, or their match with the samples `X`, rule out a fit."""
+    def _check(self, samples: Samples) -> None:
+        """Raise ValueError if the options, or their match with the samples, rule out a fit."""
 
     @abstractmethod
-    def _fit(self, X: Any) -> None:
+    def _fit(self, samples: Samples) -> None:
         """Fit checked samples."""
 
     @abstractmethod
     def _project(self, X: Any) -> np.ndarray:
         """Return the weights of checked samples."""
 
+    @abstractmethod
+    def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
+        """Set to NaN the weights of the levels that lie wholly in the cells that no sample has."""
+
+    def check(self, X: Any) -> None:
+        """Raise ValueError if the options, or their match with `X`, rule out a fit."""
+        self._check(self._read(X))
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to `X`, which has samples on axis 0 and NaN in missing cells. `y` is ignored."""
-        samples = check_samples(X, ragged=self._ragged)
-        self.check(samples)
-        self._fit(samples)
-        self.sample_shape_ = samples[0].shape[self._ragged :]
-        self.n_features_in_ = int(np.prod(self.sample_shape_))
-        self.column_labels_ = _labels(X)
-        for problem in self._problems():
-            warnings.warn(f"{type(self).__name__} {problem}", FitWarning, stacklevel=2)
-        return self
+        return self.fit_quietly(X)._warn()
+
+    def fit_quietly(self, X: Any) -> Self:
+        """Fit the model with no `FitWarning`, for a caller that reports its `problems` itself."""
+        return self._fit_samples(self._read(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit the model, and return the fitted weights of the samples, (n_samples, n_components)."""
-        return self.fit(X).weights_["samples"].copy()
+        samples = self._read(X)
+        samples.check_order()
+        return self._fit_samples(samples)._warn().weights_["samples"].copy()
 
     def transform(self, X: Any) -> np.ndarray:
-        """Return the weights of new samples, (n_samples, n_components), each found by itself."""
+        """Return the weights of new samples, (n_samples, n_components), each found by itself.
+
+        Labelled modes and levels are matched to those of the fit, in `axes_`.
+        """
         check_is_fitted(self)
-        samples = check_samples(X, ragged=self._ragged)
-        shape = samples[0].shape[self._ragged :]
+        samples = self._read(X, like=self.axes_)
+        samples.check_order()
+        shape = samples.values[0].shape[self._ragged :]
         if shape != self.sample_shape_:
             raise ValueError(
                 f"X has {int(np.prod(shape))} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input: the shape {self.sample_shape_} in each "
                 f"{'row of a slice' if self._ragged else 'sample'}, not {shape}. A single sample is [sample]."
             )
-        labels = _labels(X)
-        if labels and self.column_labels_ and labels != self.column_labels_:
-            if set(labels) != set(self.column_labels_) or len(set(labels)) < len(labels):
-                raise ValueError(
-                    f"X has the columns {labels}; the model was fitted on {self.column_labels_}."
-                )
-            order = [labels.index(label) for label in self.column_labels_]
-            samples = check_samples([each[..., order] for each in samples], ragged=self._ragged)
-        return self._project(samples)
+        return self._project(samples.values)
 
-    def _problems(self) -> list[str]:
+    def _read(self, X: Any, like: list[Axis] | None = None) -> Samples:
+        return read_samples(X, ragged=self._ragged, like=like, unstack=self._unstack)
+
+    def _fit_samples(self, samples: Samples) -> Self:
+        self._check(samples)
+        self._fit(samples)
+        X, (first, *others) = samples.values, samples.axes
+        self.sample_shape_ = X[0].shape[self._ragged :]
+        self.n_features_in_ = int(np.prod(self.sample_shape_))
+        self.axes_ = [Axis(first.name) if self._ragged else first, *others]
+        self.sample_labels_ = samples.labels
+        if np.isnan(X[0]).any():
+            peaks = np.fmax.reduce([np.fmax.reduce(each) for each in X] if self._ragged else X)
+            self._forget(samples, np.isnan(peaks))
+        return self
+
+    def _warn(self) -> Self:
+        for problem in self.problems():
+            warnings.warn(f"{type(self).__name__} {problem}", FitWarning, stacklevel=3)
+        return self
+
+    def problems(self) -> list[str]:
+        """Describe what is wrong with the fit: the text of each `FitWarning`."""
         problems = []
         if not self.converged_:
             problems.append(
@@ -103,11 +132,6 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
-
-
-def _labels(X: Any) -> list[Any]:
-    """Return the column labels of a frame, or of the first of a list of frames."""
-    return list(getattr(X[0] if isinstance(X, list | tuple) else X, "columns", ()))
 
 
 def leading_signs(rows: np.ndarray) -> np.ndarray:
@@ -153,7 +177,23 @@ class Alternating(Decomposition):
             standardise=not as_r,
         )
 
-    def _check_ways(self, X: Samples) -> None:
+    def _constraints(self, samples: Samples, sample_code: str = "uncons") -> dict[str, Constraint]:
+        matched = match_constraints(self.constraints, samples, ragged=self._ragged)
+        return read_constraints(matched, len(samples.axes) + 1, sample_code)
+
+    def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
+        for axis, name in enumerate(self.shared_modes_):
+            constraint = self._constraints(samples)[name]
+            # Given weights are known, and a smooth curve spans a gap.
+            if constraint.fixed is None and "S" not in INGREDIENTS[constraint.code]:
+                levels = np.moveaxis(unseen, axis, 0).reshape(unseen.shape[axis], -1)
+                self.weights_[name][levels.all(axis=1)] = np.nan
+
+    def _patterns(self) -> np.ndarray:
+        """Return each component's cells, (R, cells). Levels without a weight have no say in a projection."""
+        return np.nan_to_num(khatri_rao([self.weights_[name].T for name in self.shared_modes_]))
+
+    def _check_ways(self, X: Values) -> None:
         if X[0].ndim not in (2, 3):
             raise ValueError(
                 f"{type(self).__name__} needs 3- or 4-way data, in which each sample has 2 or 3 axes; got "

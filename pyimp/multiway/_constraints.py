@@ -1,13 +1,17 @@
 """What a user can ask of a mode, and the reading of the `constraints` option."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from pyimp._input.labels import check_unique, keyed, row_labels
 from pyimp._input.options import as_list, check_choice, check_count, check_flag
+from pyimp._input.samples import LETTERS, Samples, mode_letter
 
 # Non-negative, Periodic, Smooth, Orthogonal, Monotone, Unimodal.
 INGREDIENTS = {
@@ -49,7 +53,7 @@ class Constraint:
     code : str, default "uncons"
         One of the 24 codes of R's multiway, such as "nonneg", "orthog", "smooth" or "unimod".
     fixed : array-like of shape (levels, n_components), optional
-        Weights that are never updated.
+        Weights that are never updated. Here and in the next two, labelled rows are matched to the levels.
     start : array-like of shape (levels, n_components), optional
         Weights that replace the random start.
     structure : array-like of bool, shape (levels, n_components), optional
@@ -111,16 +115,18 @@ class Constraint:
         )
 
 
-def _matrix(value: Any, name: str) -> np.ndarray:
+def _matrix(value: Any, name: str) -> np.ndarray | pd.DataFrame:
+    """Return a matrix of numbers, as a frame if its rows are labelled levels."""
     try:
-        matrix = np.array(value, dtype=np.float64)
+        matrix = np.array(value := keyed(value), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a matrix of numbers ({error}).") from None
     if matrix.ndim not in (1, 2) or not np.isfinite(matrix).all():
         raise ValueError(f"{name} must be a matrix of finite numbers, one column to a component.")
     if name == "structure" and not np.isin(matrix, (0, 1)).all():
         raise ValueError("structure must hold True (free) and False (held at 0) only.")
-    return matrix[:, None] if matrix.ndim == 1 else matrix
+    matrix, levels = matrix[:, None] if matrix.ndim == 1 else matrix, row_labels(value)
+    return matrix if levels is None or name == "peak_range" else pd.DataFrame(matrix, levels)
 
 
 def read_constraints(constraints: Any, n_modes: int, sample_code: str) -> dict[str, Constraint]:
@@ -143,3 +149,30 @@ def read_constraints(constraints: Any, n_modes: int, sample_code: str) -> dict[s
             f"could not be placed. On the sample mode use one of {', '.join(ORDER_FREE_CODES)}."
         )
     return read
+
+
+def match_constraints(constraints: Any, samples: Samples, *, ragged: bool) -> dict[str, Constraint] | None:
+    """Return the given constraints keyed by letter, and with their matrices in the order of the levels."""
+    if constraints is None:
+        return None
+    if isinstance(constraints, Mapping | pd.Series) and row_labels(keyed(constraints)) is not None:
+        letters = [mode_letter(mode, samples.axes) for mode, _ in constraints.items()]
+        check_unique(letters, "The modes in constraints")
+        constraints = dict(zip(letters, dict(constraints).values(), strict=True))
+    matched = {}
+    for mode, given in read_constraints(constraints, len(samples.axes) + 1, "uncons").items():
+        if isinstance(constraints, Mapping) and mode not in constraints:
+            continue
+        if mode in samples.alphabetical and given.code not in ORDER_FREE_CODES:
+            raise ValueError(
+                f"The constraint {given.code!r} depends on the order of the levels of "
+                f"{samples.axes[LETTERS.index(mode)].name or mode!r}, which are text in alphabetical order. "
+                "Make them numbers, or an ordered categorical."
+            )
+        matched[mode] = copy.copy(given)
+        for name in ("fixed", "start", "structure"):
+            if isinstance(matrix := getattr(given, name), pd.DataFrame):
+                # In Parafac2 the matrices of mode A apply to G, whose rows are components.
+                rows = matrix if ragged and mode == "A" else samples.match_levels(mode, matrix, name)
+                vars(matched[mode])[name] = rows.to_numpy()
+    return matched

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pyimp._input.cells import KEPT_CELLS, blocks
 from pyimp.multiway._modes import Mode
-from pyimp.multiway._samples import KEPT_CELLS, blocks
 from pyimp.multiway._search import Problem, Starts
 
 # Below this many cells a sweep costs less than the Python around it.

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
+from pyimp._input.cells import blocks
+from pyimp._input.containers import read_samples
+from pyimp._input.labels import row_labels
 from pyimp._input.options import check_choice
+from pyimp._input.samples import LETTERS
 from pyimp.multiway._cp import khatri_rao
-from pyimp.multiway._samples import blocks, check_samples
 
 
 class FitWarning(UserWarning):
@@ -81,8 +85,15 @@ def core_consistency(
         if "G" in weights and projections is None:
             raise ValueError("Parafac2 weights need projections=model.projections_.")
         weights = [weights[name] for name in ("G", "A", "B", "C", "samples") if name in weights]
-    factors = [np.asarray(each, dtype=np.float64).T for each in weights]
-    samples = check_samples(X, ragged=projections is not None)
+    read = read_samples(X, ragged=projections is not None)
+    modes: list[str | None] = [*LETTERS[: len(read.axes)], "samples"]
+    if projections is not None:
+        modes[0] = None  # The rows of G are components.
+    weights = [
+        each if row_labels(each) is None or mode is None else read.match_levels(mode, each, "weights")
+        for each, mode in zip(weights, chain(modes, repeat(None)), strict=False)
+    ]
+    samples, factors = read.values, [np.nan_to_num(np.asarray(each, dtype=np.float64).T) for each in weights]
     if projections is not None:
         samples = _rotate(samples, projections, factors)
     array, wanted = np.asarray(samples), [each.shape[-1] for each in factors]

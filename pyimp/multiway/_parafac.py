@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from pyimp._input.cells import check_signal, sum_of_squares
+from pyimp._input.samples import Samples
 from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
-from pyimp.multiway._constraints import read_constraints
-from pyimp.multiway._cp import Complete, khatri_rao
+from pyimp.multiway._cp import Complete
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode
 from pyimp.multiway._observed import Incomplete, damping, project, spread
-from pyimp.multiway._samples import Samples, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings
 
 
@@ -25,8 +25,8 @@ class Parafac(Alternating):
     ----------
     n_components : int, default 3
     constraints : mapping or list, optional
-        A code or a `Constraint` for any of "A", "B", "C" and "samples", or a list of one for each mode
-        in that order. Modes are unconstrained by default.
+        A code or a `Constraint` for any of "A", "B", "C", "samples" and the names of labelled axes, or a
+        list of one for each mode in that order. Modes are unconstrained by default.
     n_starts : int, default 10
         Random starts, of which the best is kept.
     tol : float, optional
@@ -43,7 +43,12 @@ class Parafac(Alternating):
     ----------
     weights_ : dict of ndarray of shape (levels, n_components)
         For "A", "B", ("C") and "samples". The columns of the shared modes have mean square 1 and, where
-        the sign is free, a positive largest entry. The largest component comes first.
+        the sign is free, a positive largest entry. The largest component comes first. A level that no
+        sample has gets NaN.
+    axes_ : list
+        The `name` and `labels` of each mode but the samples', None where `X` had none.
+    sample_labels_ : list or None
+        The labels of the rows of ``weights_["samples"]``.
     shared_modes_ : tuple of str
         The keys of `weights_` that do not depend on which samples were fitted.
     sse_, r2_ : float
@@ -75,24 +80,25 @@ class Parafac(Alternating):
     (1.0, (1, 2))
     """
 
-    def check(self, X: Samples) -> None:
-        """Raise ValueError if the options rule out a fit of `X`, as returned by `check_samples`."""
-        self._modes(X, self._settings())
+    def _check(self, samples: Samples) -> None:
+        X = samples.values
+        self._modes(samples, self._settings())
         check_signal(X)
 
-    def _modes(self, X: Samples, settings: Settings) -> list[Mode]:
-        self._check_ways(X)
+    def _modes(self, samples: Samples, settings: Settings) -> list[Mode]:
+        self._check_ways(X := samples.values)
         sizes = (*X[0].shape, len(X))
         self._check_rank(settings.rank, math.prod(sizes) // max(sizes), f"{len(X)} samples of {X[0].shape}")
-        chosen = read_constraints(self.constraints, len(sizes), "uncons").items()
+        chosen = self._constraints(samples).items()
         return [
             Mode(name, constraint, size, settings.rank, exact=not settings.accelerate)
             for (name, constraint), size in zip(chosen, sizes, strict=True)
         ]
 
-    def _fit(self, X: np.ndarray) -> None:
+    def _fit(self, samples: Samples) -> None:
+        X = np.asarray(samples.values)
         settings = self._settings()
-        modes, (total, cells) = self._modes(X, settings), sum_of_squares(X)
+        modes, (total, cells) = self._modes(samples, settings), sum_of_squares(X)
         variation = spread(X)[1] or total
         problem = Complete(X, modes, total, {}) if cells == X.size else Incomplete(X, modes, total, variation)
         best = self._search(problem, settings, undrawn=1)
@@ -110,7 +116,7 @@ class Parafac(Alternating):
         self.damping_ = float(damping(settings.rank, X[0].size, error / variation))
 
     def _project(self, X: np.ndarray) -> np.ndarray:
-        patterns = khatri_rao([self.weights_[name].T for name in self.shared_modes_])
+        patterns = self._patterns()
         centre = self.weights_["samples"].mean(axis=0)
         return project(X, patterns, self.nonneg_samples_, centre, self.damping_)
 

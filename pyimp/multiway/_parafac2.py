@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from pyimp._input.cells import Values, check_signal, sum_of_squares
+from pyimp._input.samples import Samples
 from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
-from pyimp.multiway._constraints import INGREDIENTS, Constraint, read_constraints
+from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode, polar
 from pyimp.multiway._observed import damping
 from pyimp.multiway._placing import Placer
-from pyimp.multiway._samples import Samples, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings
 from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows
 
@@ -47,7 +48,9 @@ class Parafac2(Alternating):
         comes first.
     projections_ : list of ndarray of shape (rows, n_components)
         ``P[k]`` of each fitted slice. Its weights on the rows are ``P[k] @ G``.
-    shared_modes_, sse_, r2_, edf_, gcv_, core_consistency_, triple_cosine_, converged_, n_iter_
+    axes_, sample_labels_, shared_modes_
+        As in `Parafac`.
+    sse_, r2_, edf_, gcv_, core_consistency_, triple_cosine_, converged_, n_iter_
         As in `Parafac`.
 
     Notes
@@ -66,20 +69,18 @@ class Parafac2(Alternating):
 
     _ragged = True
 
-    def check(self, X: Samples) -> None:
-        """Raise ValueError if the options rule out a fit of `X`, as returned by `check_samples`."""
+    def _check(self, samples: Samples) -> None:
+        X = samples.values
         settings = self._settings()
-        _check_rows(X, self._modes(X, settings)[0], settings.rank)
+        _check_rows(X, self._modes(samples, settings)[0], settings.rank)
         check_signal(X)
 
-    def _modes(self, X: Samples, settings: Settings) -> tuple[Constraint, list[Mode]]:
+    def _modes(self, samples: Samples, settings: Settings) -> tuple[Constraint, list[Mode]]:
         """Return the constraint on the rows, and the modes G, B, (C) and samples."""
-        self._check_ways(X)
+        self._check_ways(X := samples.values)
         rank, sizes = settings.rank, (*X[0].shape[1:], len(X))
         self._check_rank(rank, math.prod(sizes[:-1]), f"slices with {math.prod(sizes[:-1])} columns")
-        chosen = read_constraints(
-            self.constraints, X[0].ndim + 1, "uncons" if self.r_compatible else "nonneg"
-        )
+        chosen = self._constraints(samples, "uncons" if self.r_compatible else "nonneg")
         first = chosen.pop("A")
         modes = [
             Mode(name, constraint, size, rank, exact=not settings.accelerate)
@@ -87,9 +88,10 @@ class Parafac2(Alternating):
         ]
         return first, [_g_mode(first, rank), *modes]
 
-    def _fit(self, X: Samples) -> None:
+    def _fit(self, samples: Samples) -> None:
+        X = samples.values
         settings = self._settings()
-        first, modes = self._modes(X, settings)
+        first, modes = self._modes(samples, settings)
         total, cells = map(sum, zip(*map(sum_of_squares, X), strict=True))
         problem = Slices(Stack.of(X, first), modes, total, {})
         best = self._search(problem, settings, undrawn=0)
@@ -110,9 +112,9 @@ class Parafac2(Alternating):
         )
         self.damping_ = float(damping(settings.rank, problem.stack.values[0].size, error / total))
 
-    def _project(self, X: Samples) -> np.ndarray:
+    def _project(self, X: Values) -> np.ndarray:
         _check_rows(X, self.row_constraint_, self._n_features_out)
-        patterns = khatri_rao([self.weights_[name].T for name in self.shared_modes_])
+        patterns = self._patterns()
         centre = self.weights_["samples"].mean(axis=0)
         placer = Placer(self.weights_["G"], patterns, self.nonneg_samples_, centre, self.damping_)
         return placer.place(Stack.of(X, self.row_constraint_))
@@ -155,7 +157,7 @@ def _g_mode(first: Constraint, rank: int) -> Mode:
     return Mode("G", Constraint(fixed=np.eye(rank)), rank, rank)
 
 
-def _check_rows(X: Samples, first: Constraint, rank: int) -> None:
+def _check_rows(X: Values, first: Constraint, rank: int) -> None:
     rows = free_rows(X, first)
     if rows.min() < rank:
         what = "splines" if "S" in INGREDIENTS[first.code] else "rows with data"
@@ -183,7 +185,7 @@ def _arrange(
     return [G @ turn.T, *others], turn @ bases
 
 
-def _row_freedom(X: Samples, first: Constraint, G: Mode, bases: np.ndarray) -> int:
+def _row_freedom(X: Values, first: Constraint, G: Mode, bases: np.ndarray) -> int:
     """Count the free entries of the projections, and those of G'G."""
     pairs = G.rank * (G.rank + 1) // 2
     if first.code == "ortnon":

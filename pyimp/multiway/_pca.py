@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from pyimp._input.cells import KEPT_CELLS, blocks, check_signal, sum_of_squares
 from pyimp._input.options import check_choice, check_count
+from pyimp._input.samples import Samples
 from pyimp._runtime.random import NumpySource
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
 from pyimp.multiway._constraints import Constraint
@@ -14,7 +16,6 @@ from pyimp.multiway._diagnostics import generalised_cv
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._modes import Mode, divide, polar
 from pyimp.multiway._observed import Incomplete, damping, project, spread
-from pyimp.multiway._samples import KEPT_CELLS, Samples, blocks, check_signal, sum_of_squares
 from pyimp.multiway._search import Settings, search, triple_cosine
 
 # Up to this many cells the SVD is cheap. Beyond it, cross-products are decomposed, by Lanczos iteration
@@ -43,7 +44,9 @@ class PCA(Decomposition):
     mean_ : ndarray of shape (n_variables,)
     r2_ : float
         Share of the sum of squares about the means that the components explain.
-    shared_modes_, sse_, edf_, gcv_, triple_cosine_, converged_, n_iter_
+    axes_, sample_labels_, shared_modes_
+        As in `Parafac`.
+    sse_, edf_, gcv_, triple_cosine_, converged_, n_iter_
         As in `Parafac`.
     core_consistency_ : float
         NaN, since every model of a matrix has a consistent core.
@@ -55,12 +58,14 @@ class PCA(Decomposition):
     [[0.6], [0.8]]
     """
 
+    _unstack = False
+
     def __init__(self, n_components: int = 3, *, rotation: str = "unrotated") -> None:
         self.n_components = n_components
         self.rotation = rotation
 
-    def check(self, X: Samples) -> None:
-        """Raise ValueError if the options rule out a fit of `X`, as returned by `check_samples`."""
+    def _check(self, samples: Samples) -> None:
+        X = samples.values
         check_choice(self.rotation, "rotation", ("unrotated", "varimax"))
         rank, most = check_count(self.n_components, "n_components"), min(len(X) - 1, X[0].size)
         if rank > most:
@@ -72,7 +77,8 @@ class PCA(Decomposition):
         if np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
             raise ValueError("All samples of X are equal, so there are no components to find. Check X.")
 
-    def _fit(self, X: np.ndarray) -> None:
+    def _fit(self, samples: Samples) -> None:
+        X = np.asarray(samples.values)
         rank, order = int(self.n_components), _r_order(X.shape[1:])
         (mean, total), cells = spread(X), sum_of_squares(X)[1]
         loadings = _leading_directions(X, mean, rank)
@@ -111,9 +117,12 @@ class PCA(Decomposition):
         left, values, right = np.linalg.svd((weights.T - centre)[:, :-1] @ triangle.T, full_matrices=False)
         return mean + centre @ patterns, right @ basis.T, left * values
 
+    def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
+        self.weights_["A"][unseen.ravel(order="F")] = self.mean_[unseen.ravel(order="F")] = np.nan
+
     def _project(self, X: np.ndarray) -> np.ndarray:
         order, origin = _r_order(X.shape[1:]).argsort(), np.zeros(self._n_features_out)
-        loadings, mean = self.weights_["A"][order].T, self.mean_[order]
+        loadings, mean = np.nan_to_num(self.weights_["A"][order].T), np.nan_to_num(self.mean_[order])
         return np.vstack(
             [project(block - mean, loadings, False, origin, self.damping_) for _, block in blocks(X)]
         )

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyimp._input.cells import BLOCK_CELLS, Values
 from pyimp._runtime.memory import chunks
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
 from pyimp.multiway._modes import Mode, divide, keep_best_component
 from pyimp.multiway._observed import damping
-from pyimp.multiway._samples import BLOCK_CELLS, Samples
 from pyimp.multiway._search import Problem, Starts
 from pyimp.multiway._shapes import curve_basis
 
@@ -37,7 +37,7 @@ def row_bases(first: Constraint, lengths: list[int]) -> dict[int, np.ndarray]:
     return {n: curve_basis(spline, np.ones(n, dtype=bool)) for n in set(lengths)}
 
 
-def free_rows(samples: Samples, first: Constraint) -> np.ndarray:
+def free_rows(samples: Values, first: Constraint) -> np.ndarray:
     """Count the dimensions open to each projection: the slice's rows with data, or its splines."""
     bases = row_bases(first, [len(each) for each in samples])
     if bases:
@@ -62,7 +62,7 @@ class Stack:
     disjoint: bool  # Whether projections are non-negative, and so share no row.
 
     @classmethod
-    def of(cls, samples: Samples, first: Constraint) -> "Stack":
+    def of(cls, samples: Values, first: Constraint) -> "Stack":
         """Stack checked samples whose first mode has the constraint `first`."""
         if isinstance(samples, list):
             values = _pad([each.reshape(len(each), -1) for each in samples])

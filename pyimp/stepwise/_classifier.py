@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.classes import class_weights
 from pyimp._input.options import random_source
-from pyimp._input.responses import fit_labels
+from pyimp._input.responses import ScoresByLabel, fit_labels
 from pyimp._input.tables import fit_features, new_features
 from pyimp.stepwise._base import StepwiseEnsemble
 from pyimp.stepwise._grower import Sample
@@ -19,7 +19,7 @@ from pyimp.stepwise._rules import check_rules
 from pyimp.trees.table import TreeSum
 
 
-class SCEClassifier(ClassifierMixin, StepwiseEnsemble):
+class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
     """Stepwise clustered ensemble for classes: :class:`SCE` with one indicator for each class as responses.
 
     For a cut, ``1 - Lambda`` is then the chi-square of the table of sides by classes, over its number of

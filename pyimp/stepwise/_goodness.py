@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.labels import match_rows
-from pyimp._input.responses import numeric_responses
-from pyimp._input.tables import column_labels, select_columns
+from pyimp._input.responses import match_responses, numeric_responses
+from pyimp._input.tables import column_labels
 from pyimp._runtime.display import Report
 from pyimp.stepwise._regressors import SCE, StepwiseRegressor
 
@@ -74,7 +74,9 @@ def goodness_of_fit(model: Any, X: Any = None, y: Any = None) -> GoodnessOfFit:
     else:
         model, X = match_rows(observed=model, predicted=X)
         observed, names = numeric_responses(model, "observed", allow_missing=True)
-        pairs = {"given": (observed, _matching(X, "predicted", names, by_name=bool(column_labels(model))))}
+        pairs = {
+            "given": (observed, match_responses(X, "predicted", names, by_name=bool(column_labels(model))))
+        }
     table = [
         (name, rows, *_measures(*(each.reshape(len(each), -1)[:, column] for each in pair)))
         for column, name in enumerate(names)
@@ -98,24 +100,10 @@ def _pairs_of_model(model: Any, X: Any, y: Any) -> tuple[list[str], dict[str, tu
     if X is not None:
         y = match_rows(X=X, y=y)[1]
         pairs["test"] = (
-            _matching(y, "y", model.response_names_, by_name=model.named_responses_),
+            match_responses(y, "y", model.response_names_, by_name=model.named_responses_),
             model.predict(X),
         )
     return model.response_names_, pairs
-
-
-def _matching(table: Any, name: str, responses: list[str], *, by_name: bool) -> np.ndarray:
-    """Return the values of `table` in the order of `responses`."""
-    labels = column_labels(table)
-    if by_name and labels and len(labels) > 1:
-        label_of = {str(label): label for label in labels}
-        table = select_columns(table, [label_of.get(response, response) for response in responses], name)
-    values, found = numeric_responses(table, name, allow_missing=True)
-    if len(found) != len(responses):
-        raise ValueError(
-            f"{name} has {len(found)} column(s); give one for each of the responses {responses}."
-        )
-    return values
 
 
 def _nse(observed: np.ndarray, predicted: np.ndarray) -> float:

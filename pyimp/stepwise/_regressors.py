@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.labels import match_rows
 from pyimp._input.options import random_source
-from pyimp._input.responses import numeric_responses
+from pyimp._input.responses import match_responses, numeric_responses
 from pyimp._input.tables import column_labels, fit_features, new_features
 from pyimp._runtime.random import RandomSource
 from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel
@@ -25,6 +25,13 @@ class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
         """Return a prediction for each row, in order: a vector if `y` was one, else a matrix."""
         matrix = new_features(self, X)
         return self._like_y(self.tree_sum().predict(matrix))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², with rows and responses matched by their labels."""
+        check_is_fitted(self)
+        _, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
+        observed = match_responses(y, "y", self.response_names_, by_name=self.named_responses_)
+        return super().score(X, observed, sample_weight)
 
     @abstractmethod
     def tree_sum(self) -> TreeSum:

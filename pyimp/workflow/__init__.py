@@ -1,5 +1,6 @@
 """The cpfa workflow: from a labelled multiway array to component importance."""
 
+from pyimp._input.long import LongTable
 from pyimp.workflow._alignment import Alignment as Alignment
 from pyimp.workflow._cpfa import cpfa
 from pyimp.workflow._estimator import CPFAClassifier
@@ -13,8 +14,6 @@ from pyimp.workflow._replication import Features as Features
 from pyimp.workflow._replication import Replication as Replication
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._rules import Rules as Rules
-from pyimp.workflow._samples import Axis as Axis
-from pyimp.workflow._samples import LongTable
 from pyimp.workflow._simulate import Simulation, simcpfa
 from pyimp.workflow._study import Layout as Layout
 from pyimp.workflow._tune import TunedCPFA, tunecpfa

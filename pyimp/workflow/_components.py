@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.samples import LETTERS
 from pyimp.multiway import PCA
 from pyimp.workflow._alignment import Alignment, Weights, align_components
 from pyimp.workflow._preprocess import Preprocessor
-from pyimp.workflow._samples import LETTERS
 from pyimp.workflow._study import Layout
 
 Fit = tuple[Preprocessor, Any]

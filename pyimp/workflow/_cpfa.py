@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pyimp._input.labels import keyed, match_rows, row_labels
 from pyimp._input.options import (
     as_list,
     check_choice,
@@ -73,7 +74,8 @@ def cpfa(
         Three- or four-way; PCA also takes a matrix. Parafac2's slices may differ in their first
         dimension. NaN marks a missing cell.
     y : array-like of shape (n_samples,), or the name of a column or coordinate of X
-        Class labels of any type, at least three of each.
+        Class labels of any type, at least three of each. Where `y`, `z`, `groups` or `foldid` label
+        their rows, they are matched to the samples by label.
     z : array-like of shape (n_samples, n_covariates), or names as for `y`, optional
         Numeric covariates, used as features beside the components.
     model : {"parafac", "parafac2", "pca"}
@@ -113,7 +115,8 @@ def cpfa(
     seeds : list of int, optional
         One for each replication; by default 1, 2, and so on.
     foldid : list of array-like, optional
-        For each replication, the fold of each training sample. Or one fold label for each sample.
+        For each replication, the fold of each training sample. Or one fold label for each sample,
+        or a name as for `y`.
     groups : array-like of shape (n_samples,), or a name as for `y`, optional
         Samples of one group, such as one patient's, stay together in splits and folds.
     splits : list of (train_ids, test_ids), or a scikit-learn splitter, optional
@@ -155,15 +158,22 @@ def cpfa(
         if not len(test):
             cause = f"splits[{number}] has" if given else f"ratio={ratio} leaves"
             raise ValueError(f"{cause} no test samples. Hold some out, or use tunecpfa to fit on all.")
-        draws.append(draw_folds(plan, train, test, folds, source))
+        draws.append(draw_folds(study, plan, train, test, folds, source))
     replications = fit_replications(study, plan, draws, check_workers(n_jobs, progress))
     return assemble(study, plan, replications, shares, align=align)
 
 
-def draw_folds(plan: Plan, train: np.ndarray, test: np.ndarray, foldid: Any, source: RandomSource) -> Draw:
+def draw_folds(
+    study: Study, plan: Plan, train: np.ndarray, test: np.ndarray, foldid: Any, source: RandomSource
+) -> Draw:
     """Complete a split with the user's folds, or with drawn ones."""
     if foldid is None:
         return Draw(train, test, plan.splitter.folds(train, plan.nfolds, source.branch(FOLDS)), source)
+    samples = study.samples
+    if isinstance(foldid, str) or len(foldid) == len(samples):
+        foldid = samples.match(foldid=foldid)[0]
+    elif samples.about is not None and row_labels(keyed(foldid)) is not None:
+        foldid = match_rows(**{"the training set": samples.about.iloc[train], "foldid": foldid})[1]
     return Draw(train, test, plan.splitter.check_folds(foldid, train, "foldid"), source)
 
 
@@ -186,7 +196,12 @@ def _given_splits(
         splits = splits.split(np.zeros(len(study.y)), study.y, study.groups if grouped else None)
     if not np.iterable(splits) or not (pairs := list(splits)):
         raise ValueError(f"splits must list (train_ids, test_ids) pairs, or be a splitter; got {splits!r}.")
-    return [plan.splitter.check_split(pair, f"splits[{number}]") for number, pair in enumerate(pairs)]
+
+    def in_order(ids: Any) -> Any:
+        is_mask = np.ndim(ids) == 1 and np.asarray(ids).dtype == bool
+        return study.samples.match(splits=ids)[0] if is_mask else ids
+
+    return [plan.splitter.check_split([*map(in_order, pair)], f"splits[{k}]") for k, pair in enumerate(pairs)]
 
 
 def _sources(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[RandomSource]:

@@ -4,9 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pyimp._input.responses import label_vector
 from pyimp.workflow._tune import check_threshold, tunecpfa
 
 
@@ -101,6 +103,12 @@ class CPFAClassifier(ClassifierMixin, BaseEstimator):
         """Return a label for each sample."""
         check_is_fitted(self)
         return self.tuned_.predict(X, z, threshold=self.threshold)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. As in `fit`, `y` is matched by label or names a column of `X`."""
+        predicted = self.predict(X)
+        y, sample_weight = self.tuned_.layout.read(X, None)[0].match(y=y, sample_weight=sample_weight)
+        return float(accuracy_score(label_vector(y, "y"), predicted, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,15 +1,15 @@
 """The eleven measures of a confusion matrix."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyimp._input.labels import check_unique, match_rows
+from pyimp._input.classes import per_class
+from pyimp._input.labels import check_spelling, check_unique, is_categorical, match_rows
 from pyimp._input.options import as_list, check_choice, check_number
-from pyimp._input.responses import encode_labels, label_vector
+from pyimp._input.responses import label_vector
 from pyimp._runtime.display import Report
 
 MEASURES = ("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
@@ -61,11 +61,10 @@ def describe(values: np.ndarray) -> dict[str, np.ndarray]:
 
 def check_prior(prior: Any, labels: list[Any], *, name: str = "prior", ends: str = "(]") -> np.ndarray:
     """Return probabilities given in the order of `labels`, or as a mapping from them."""
-    if isinstance(prior, Mapping | pd.Series):
-        given = {check_choice(label, f"A key of {name}", labels): value for label, value in prior.items()}
-        prior = [given[label] for label in labels if label in given]
-    values = np.array([check_number(value, f"Each of {name}", 0, 1, ends=ends) for value in as_list(prior)])
-    if len(values) != len(labels) or abs(values.sum() - 1) > 1e-6:
+    values = per_class(prior, labels, name)
+    for value in values.tolist():
+        check_number(value, f"Each of {name}", 0, 1, ends=ends)
+    if abs(values.sum() - 1) > 1e-6:
         raise ValueError(
             f"{name} must hold one probability for each of {labels}, summing to 1; got {prior!r}."
         )
@@ -125,7 +124,9 @@ def cpm(
     """
     truth, predicted = match_rows(truth=truth, predicted=predicted)
     both = label_vector(truth, "truth").tolist() + label_vector(predicted, "predicted").tolist()
-    seen, codes = encode_labels(both, "truth")
+    codes, seen = pd.factorize(label_vector(both, "truth"), sort=True)
+    if level is None and not (is_categorical(truth) or is_categorical(predicted)):
+        check_spelling(seen, "truth with predicted")
     labels = seen.tolist() if level is None else as_list(level)
     check_unique(labels, "The entries of level")
     if len(labels) < 2 or not both:

@@ -198,7 +198,7 @@ def _users(name: str, entry: Any, classes: np.ndarray, weights_given: bool) -> M
         """Key any class weights by code, since the classifier never sees the labels."""
         return {
             key: dict(enumerate(weights_by_class(value, classes).tolist()))
-            if key in own and isinstance(value, Mapping)
+            if key in own and isinstance(value, Mapping | pd.Series)
             else value
             for key, value in point.items()
         }

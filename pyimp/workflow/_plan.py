@@ -5,18 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pyimp._input.classes import weights_by_class
-from pyimp._input.labels import check_unique
+from pyimp._input.classes import weighting_rule, weights_by_class
 from pyimp._input.options import as_list, check_choice, check_count, check_flag, check_number
-from pyimp.multiway import PCA, Parafac, Parafac2
-from pyimp.multiway._constraints import ORDER_FREE_CODES, read_constraints
+from pyimp._input.samples import Samples
+from pyimp.multiway import PCA, Parafac, Parafac2, match_constraints
 from pyimp.workflow._measures import check_prior
 from pyimp.workflow._methods import Method, check_methods
 from pyimp.workflow._preprocess import check_steps
 from pyimp.workflow._rules import R_RULES, Rules
-from pyimp.workflow._samples import LETTERS, Samples, mode_letter
 from pyimp.workflow._splits import Splitter
 from pyimp.workflow._study import Study, read_study
 
@@ -90,13 +87,8 @@ def _component_models(model: str, options: Mapping[str, Any], samples: Samples) 
         return {nfac: PCA(nfac, rotation=rotation) for nfac in counts}
     if rotation != "unrotated":
         raise ValueError(f'pcarot={rotation!r} applies to model="pca" only. Leave it out.')
-    if isinstance(const, Mapping):
-        letters = [mode_letter(mode, samples.axes) for mode in const]
-        check_unique(letters, "The modes in const")
-        const = dict(zip(letters, const.values(), strict=True))
-    _check_level_order(const, samples)
     settings = {
-        "constraints": const,
+        "constraints": match_constraints(const, samples, ragged=model == "parafac2"),
         "n_starts": check_count(options["nstart"], "nstart"),
         "tol": None if ctol is None else check_number(ctol, "ctol", 0),
         "max_iter": None if maxit is None else check_count(maxit, "maxit"),
@@ -105,28 +97,13 @@ def _component_models(model: str, options: Mapping[str, Any], samples: Samples) 
     return {nfac: MODELS[model](nfac, **settings) for nfac in counts}
 
 
-def _check_level_order(const: Any, samples: Samples) -> None:
-    for letter in samples.alphabetical:
-        code = read_constraints(const, len(samples.axes) + 1, "uncons")[letter].code
-        if code not in ORDER_FREE_CODES:
-            raise ValueError(
-                f"const={code!r} depends on the order of the levels of "
-                f"{samples.axes[LETTERS.index(letter)].name!r}, "
-                "which are text. Make that column numeric, or categorical with its levels in order."
-            )
-
-
 def _check_weighting(prior: Any, class_weight: Any, classes: np.ndarray) -> Weighting:
     labels = classes.tolist()
     if class_weight is None:
         return Weighting(None, None if prior is None else check_prior(prior, labels))
     if prior is not None:
         raise ValueError("prior and class_weight both set the classes' weights. Give one of them.")
-    if isinstance(class_weight, Mapping | pd.Series):
-        given = {
-            check_choice(label, "A key of class_weight", labels): value
-            for label, value in class_weight.items()
-        }
-        return Weighting(weights_by_class(given, classes), None)
-    rule = check_choice(class_weight, "class_weight, unless it is a mapping,", ["balanced", "none"])
+    rule = weighting_rule(class_weight)
+    if rule == "given":
+        return Weighting(weights_by_class(class_weight, classes), None)
     return Weighting(np.ones(len(labels)) if rule == "none" else None, None)

@@ -1,18 +1,22 @@
 """Figures of the component weights of a `cpfa` result."""
 
+import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from pyimp._input.cells import take
+from pyimp._input.containers import read_samples
 from pyimp._input.options import as_list, check_choice, check_flag, check_number, random_source
+from pyimp._input.samples import Axis, label_order
 from pyimp._runtime.display import Report
+from pyimp.multiway import FitWarning
 from pyimp.workflow._components import align_fits, weights_frame
 from pyimp.workflow._preprocess import fit_steps
 from pyimp.workflow._replication import fit_components
 from pyimp.workflow._result import CPFAResult
-from pyimp.workflow._samples import read_samples, take
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -148,11 +152,19 @@ def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
         raise ValueError(
             f"X has {len(samples)} samples, but cpfa was given {len(result.y)}. Pass the same data."
         )
-    values, source = take(samples.values, np.arange(len(samples))), random_source(0)
+    order = label_order(
+        Axis(None, samples.labels), Axis(None, layout.samples), "X", "the samples that cpfa was given"
+    )
+    values, source = (
+        take(samples.values, np.arange(len(samples)) if order is None else order),
+        random_source(0),
+    )
     steps, values = fit_steps(
         target.preprocessor.steps, values, layout.classes[result.y], ragged=layout.ragged, seed=source.seed()
     )
     model = fit_components(target.features[nfac].model, values, source)
+    for problem in model.problems():
+        warnings.warn(f"The model of all samples {problem}", FitWarning, stacklevel=3)
     scores = [target.sample_weights(nfac, len(samples)), model.weights_["samples"]]
     fits = [(target.preprocessor, target.features[nfac].model), (steps, model)]
     table = weights_frame(fits, align_fits(fits, scores, reorder=True, target=0), layout)

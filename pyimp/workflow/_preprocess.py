@@ -11,11 +11,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from pyimp._input.cells import Values, mode_sizes
+from pyimp._input.containers import check_samples, read_samples
 from pyimp._input.options import as_list, check_choice, check_count, check_number
 from pyimp._input.responses import label_vector
+from pyimp._input.samples import LETTERS, Axis, mode_letter
 from pyimp._runtime.estimators import seeded
-from pyimp.multiway import check_samples
-from pyimp.workflow._samples import LETTERS, Axis, Values, mode_letter, mode_sizes
 
 
 def _observed_mean(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -46,17 +47,20 @@ class ModeStep(TransformerMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what the step needs from training samples."""
-        values = check_samples(X, ragged=isinstance(X, list))
-        self.sizes_ = mode_sizes(values)
+        samples = read_samples(X, ragged=isinstance(X, list), unstack=False)
+        self.sizes_, self.axes_ = mode_sizes(samples.values), samples.axes
+        mode = mode_letter(self.mode, samples.axes)
         modes = ["samples", *LETTERS[: len(self.sizes_)]]
-        self.axis_ = modes.index(check_choice(self.mode, f"The mode of {type(self).__name__}", modes))
-        self._learn(_padded(values), y)
+        self.axis_ = modes.index(check_choice(mode, f"The mode of {type(self).__name__}", modes))
+        self._learn(_padded(samples.values), samples.match(y=y)[0])
         return self
 
     def transform(self, X: Any) -> Values:
-        """Apply the step to any samples, each on its own."""
+        """Apply the step to any samples, each on its own. Labelled levels come out in the fitted order."""
         check_is_fitted(self)
-        values = check_samples(X, ragged=isinstance(X, list))
+        samples = read_samples(X, ragged=isinstance(X, list), like=self.axes_, unstack=False)
+        samples.check_order()
+        values = samples.values
         pairs = zip(self.sizes_, mode_sizes(values), strict=False)
         if len(mode_sizes(values)) != len(self.sizes_) or any(old and old != new for old, new in pairs):
             raise ValueError(

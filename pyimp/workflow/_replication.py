@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from pyimp._input.cells import Values, take
 from pyimp._runtime.memory import check_memory
 from pyimp._runtime.parallel import Workers, one_thread
 from pyimp._runtime.random import RandomSource
@@ -17,7 +18,6 @@ from pyimp.multiway import DEGENERATE, PCA, FitWarning
 from pyimp.workflow._methods import Classifier, Method
 from pyimp.workflow._plan import Plan
 from pyimp.workflow._preprocess import Preprocessor, fit_steps
-from pyimp.workflow._samples import Values, take
 from pyimp.workflow._study import Study
 
 # Keys of the branches of a replication's random source.
@@ -111,10 +111,10 @@ def _standardised(model: Any, train: np.ndarray, test: np.ndarray, compscale: bo
 
 
 def fit_components(template: Any, values: Values, source: RandomSource) -> Any:
-    """Fit a clone of a component model, with starts from `source`, which the clone does not keep."""
+    """Fit a clone of a component model in silence, with starts from `source`, which it does not keep."""
     if isinstance(template, PCA):
-        return clone(template).fit(values)
-    return clone(template).set_params(random_state=source).fit(values).set_params(random_state=None)
+        return clone(template).fit_quietly(values)
+    return clone(template).set_params(random_state=source).fit_quietly(values).set_params(random_state=None)
 
 
 def _decompose(study: Study, plan: Plan, draw: Draw) -> tuple[Preprocessor, dict[int, Features]]:
@@ -179,7 +179,7 @@ def fit_replications(study: Study, plan: Plan, draws: list[Draw], workers: Worke
         return method, features.train, study.y[draw.train], draw.folds, weights[number], seed
 
     # The matrices are small, so BLAS threads cost time, and their rounding would tie results to n_jobs.
-    with one_thread, warnings.catch_warnings(action="ignore", category=FitWarning):
+    with one_thread:
         parts = list(
             workers.map(
                 _decompose, zip(draws), shared=(study, plan), total=len(draws), description="components"

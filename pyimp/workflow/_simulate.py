@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.cells import Values
 from pyimp._input.options import as_list, check_choice, check_count, check_number, random_source
 from pyimp._runtime.display import Report
 from pyimp._runtime.memory import check_memory
 from pyimp.workflow._distributions import Sampler, sampler
 from pyimp.workflow._measures import check_prior
 from pyimp.workflow._plan import MODELS
-from pyimp.workflow._samples import Values
 from pyimp.workflow._simulated_labels import correlations, latent_labels, logistic_labels
 
 # Parafac2 cannot tell the sign of a sample's weight, so by default the weights keep clear of 0.

@@ -1,15 +1,18 @@
 """The checked data of a run: samples, labels, covariates and groups."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyimp._input.labels import check_unique, match_rows
-from pyimp._input.responses import encode_labels
+from pyimp._input.cells import mode_sizes
+from pyimp._input.containers import read_samples
+from pyimp._input.labels import keyed, row_labels
+from pyimp._input.responses import encode_labels, read_responses
+from pyimp._input.samples import Axis, Samples
 from pyimp._input.tables import check_matrix, column_labels, default_names, select_columns
-from pyimp.workflow._samples import Axis, Samples, mode_sizes, read_samples
 
 _SMALLEST_CLASS = 3
 
@@ -53,11 +56,7 @@ class Layout:
     def read(self, X: Any, z: Any) -> tuple[Samples, np.ndarray]:
         """Read new samples and their covariates, laid out as the training data were."""
         samples = read_samples(X, self.sample_axis, ragged=self.ragged, like=self.axes)
-        if not samples.in_given_order:
-            raise ValueError(
-                "The long table is not sorted by sample, so it is ambiguous which result belongs to which. "
-                "Sort it by its sample column; results come in that order."
-            )
+        samples.check_order()
         if (
             z is None
             and self.covariates
@@ -65,7 +64,7 @@ class Layout:
             and set(self.covariates) <= set(samples.about)
         ):
             z = self.covariates
-        z = _as_table(samples.beside(z, "z"))
+        z = _as_table(samples.match(z=z)[0])
         if self.covariates_named and column_labels(z):
             z = select_columns(z, self.covariates, "z")
         matrix = _covariate_matrix(z, len(samples))
@@ -93,9 +92,23 @@ class Study:
 
 
 def _as_table(z: Any) -> Any:
+    if hasattr(z, "dims"):
+        z = z.to_pandas()
     if isinstance(z, pd.Series) and z.name is not None:
         return z.to_frame()
-    return pd.Series(z).to_numpy(na_value=np.nan).reshape(-1, 1) if z is not None and np.ndim(z) == 1 else z
+    is_vector = z is not None and column_labels(z) is None and np.ndim(z) == 1
+    return read_responses(z, "z", allow_missing=True)[:, None] if is_vector else z
+
+
+def _labelled_by(samples: Samples, given: Iterable[Any], matched: list[Any]) -> Samples:
+    """Return the samples with what y, z and groups say of their labels and order, for folds and splits."""
+    both = [(row_labels(keyed(old)), row_labels(new)) for old, new in zip(given, matched, strict=True)]
+    pairs = [(old, new) for old, new in both if old is not None and new is not None]
+    about = samples.about
+    if pairs and row_labels(about) is None:
+        about = pd.DataFrame(index=pairs[0][1]) if about is None else about.set_axis(pairs[0][1])
+    is_kept = samples.in_given_order and all(old.equals(new) for old, new in pairs)
+    return replace(samples, about=about, in_given_order=is_kept)
 
 
 def _covariate_matrix(z: Any, n_samples: int) -> np.ndarray:
@@ -107,10 +120,8 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
     if y is None:
         raise ValueError("y is None. Give one class label for each sample.")
     samples = read_samples(X, sample_axis, ragged=model == "parafac2")
-    for axis in samples.axes:
-        check_unique(axis.labels or [], f"The labels of the mode {axis.name!r} of X")
-    y, z, groups = samples.beside(y, "y"), samples.beside(z, "z"), samples.beside(groups, "groups")
-    _, y, z, groups = match_rows(X=samples.about, y=y, z=z, groups=groups)
+    given = {"y": y, "z": z, "groups": groups}
+    y, z, groups = matched = samples.match(**given)
     classes, codes = encode_labels(y, "y")
     units = np.arange(len(codes)) if groups is None else encode_labels(groups, "groups")[1]
     _check_classes(classes, codes, units)
@@ -127,9 +138,9 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
         covariates_named=bool(names),
         sample_axis=sample_axis,
         model=model,
-        samples=None if samples.about is None else samples.about.index.tolist(),
+        samples=samples.labels,
     )
-    return Study(samples, codes, matrix, units, layout)
+    return Study(_labelled_by(samples, given.values(), matched), codes, matrix, units, layout)
 
 
 def _check_classes(classes: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.cells import take
 from pyimp._input.options import check_choice, check_number, check_workers, random_source
 from pyimp._runtime.display import Report
 from pyimp.workflow._cpfa import draw_folds
 from pyimp.workflow._methods import DEFAULT_METHODS
 from pyimp.workflow._plan import prepare
 from pyimp.workflow._replication import Replication, fit_problems, fit_replications
-from pyimp.workflow._samples import take
 from pyimp.workflow._study import Layout
 
 
@@ -153,5 +153,5 @@ def tunecpfa(
     study, plan = prepare(X, y, z, locals())
     everyone = np.arange(len(study.y))
     source = random_source(random_state, r_compatible=plan.rules.r_stream)
-    draw = draw_folds(plan, everyone, everyone[:0], foldid, source)
+    draw = draw_folds(study, plan, everyone, everyone[:0], foldid, source)
     return TunedCPFA(study.layout, fit_replications(study, plan, [draw], check_workers(n_jobs, progress))[0])

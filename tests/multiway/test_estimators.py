@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from pyimp._input import cells
 from pyimp.multiway import (
     DEGENERATE,
     PCA,
@@ -19,7 +20,6 @@ from pyimp.multiway import (
     _cp,
     _observed,
     _pca,
-    _samples,
     check_samples,
 )
 from tests.multiway.data import model_of, parafac2_data, parafac_data, quiet, with_gaps
@@ -107,7 +107,7 @@ def test_reading_in_blocks_changes_nothing(case, share, monkeypatch):
     model, X = case[0], np.asfortranarray(with_gaps(case[1], share))
     wanted = model.fit(X).transform(X)
     for module, name in [
-        (_samples, "BLOCK_CELLS"),
+        (cells, "BLOCK_CELLS"),
         (_cp, "KEPT_CELLS"),
         (_observed, "KEPT_CELLS"),
         (_pca, "KEPT_CELLS"),

@@ -52,7 +52,7 @@ def test_level_sets_the_positive_class():
         (([0, 1], ["0", "1"]), {}, "mix text and numbers"),
         (([0, 0], [0, 0]), {}, "List all classes in level"),
         (([0, 2], [0, 1]), {"level": [0, 1]}, "got 2"),
-        (([0, 1, 2], [0, 1, 2]), {"prior": [0.5, 0.5]}, "one probability for each"),
+        (([0, 1, 2], [0, 1, 2]), {"prior": [0.5, 0.5]}, "a finite number for each class"),
         (([0, None], [0, 1]), {}, "truth is missing"),
     ],
 )

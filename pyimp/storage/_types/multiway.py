@@ -1,9 +1,13 @@
 """Decompositions and their constraints."""
 
+from functools import partial
 from typing import Any
 
+from pandas import DataFrame
+
+from pyimp._input.samples import Axis
 from pyimp.multiway import PCA, Constraint, Parafac, Parafac2
-from pyimp.storage._schema import Matrix, Schema, Vector
+from pyimp.storage._schema import Matrix, Record, Schema, Vector
 
 OUTPUT_CONFIG = {"_sklearn_output_config": dict[str, str]}  # What a transformer's set_output leaves.
 
@@ -12,7 +16,8 @@ _FITTED: dict[str, Any] = {
     "weights_": dict[str, Matrix],
     "shared_modes_": tuple[str, ...],
     "sample_shape_": tuple[int, ...],
-    "column_labels_": list | None,
+    "axes_": list[Axis],
+    "sample_labels_": list | None,
     "converged_": bool,
     "n_iter_ n_features_in_": int,
     "edf_": dict[str, float],
@@ -22,8 +27,10 @@ _FITTED: dict[str, Any] = {
 SCHEMAS = {
     "constraint": Schema(
         Constraint,
-        {"code": str, "fixed start structure peak_range": Matrix | None, "df degree": int, "intercept": bool},
+        {"code": str, "peak_range": Matrix | None, "df degree": int, "intercept": bool}
+        | {"fixed start structure": Matrix | DataFrame | None},
     ),
+    "axis": Schema(Axis, {"name": Any, "labels": list | None}),
     "pca": Schema(PCA, {"n_components rotation": Any}, _FITTED | {"mean_": Vector}, OUTPUT_CONFIG),
     "parafac": Schema(Parafac, _SEARCH, _FITTED | {"nonneg_samples_": bool}, OUTPUT_CONFIG),
     "parafac2": Schema(
@@ -34,9 +41,25 @@ SCHEMAS = {
     ),
 }
 
+
+def axes_labelled(labels: list[Any]) -> list[Record]:
+    """Return unnamed axes with these labels."""
+    return [Record("axis", {"name": None, "labels": each}) for each in labels]
+
+
+def _decomposition(name: str, **fields: Any) -> Record:
+    """Version 1 kept the labels of the last axis only."""
+    if "weights_" in fields:
+        n_axes = len(fields["sample_shape_"]) + (name == "parafac2")
+        fields["axes_"] = axes_labelled([None] * (n_axes - 1) + [fields.pop("column_labels_") or None])
+        fields["sample_labels_"] = None
+    return Record(name, fields)
+
+
 FROM_VERSION_1 = {
+    "workflow.Axis": "axis",
     "multiway.Constraint": "constraint",
-    "multiway.PCA": "pca",
-    "multiway.Parafac": "parafac",
-    "multiway.Parafac2": "parafac2",
+    "multiway.PCA": partial(_decomposition, "pca"),
+    "multiway.Parafac": partial(_decomposition, "parafac"),
+    "multiway.Parafac2": partial(_decomposition, "parafac2"),
 }

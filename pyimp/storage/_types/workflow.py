@@ -1,17 +1,20 @@
 """The results of the cpfa workflow, their parts, and the preprocessing steps."""
 
+from functools import partial
 from typing import Any
 
 from pandas import DataFrame
 from sklearn.base import BaseEstimator
 
 from pyimp import workflow
-from pyimp.storage._schema import Flags, Floats, Integers, Labels, Matrix, Schema, Vector
-from pyimp.storage._types.multiway import OUTPUT_CONFIG
+from pyimp._input.samples import Axis
+from pyimp.storage._schema import Flags, Floats, Integers, Labels, Matrix, Record, Schema, Vector
+from pyimp.storage._types.multiway import OUTPUT_CONFIG, axes_labelled
 
 
 def _step(cls: type, options: str, learned: dict[str, Any]) -> Schema:
-    return Schema(cls, {options: Any}, {"sizes_": list[int | None], "axis_": int}, learned | OUTPUT_CONFIG)
+    fitted = {"sizes_": list[int], "axes_": list[Axis], "axis_": int}
+    return Schema(cls, {options: Any}, fitted, learned | OUTPUT_CONFIG)
 
 
 SCHEMAS = {
@@ -45,7 +48,7 @@ SCHEMAS = {
         workflow.Layout,
         {
             "classes": Labels,
-            "axes": list[workflow.Axis],
+            "axes": list[Axis],
             "covariates": list,
             "covariates_named": bool,
             "sample_axis": Any,
@@ -53,7 +56,6 @@ SCHEMAS = {
             "samples": list | None,
         },
     ),
-    "axis": Schema(workflow.Axis, {"name": Any, "labels": list | None}),
     "replication": Schema(
         workflow.Replication,
         {
@@ -87,22 +89,29 @@ SCHEMAS = {
     ),
 }
 
+
+def _old_step(name: str, **fields: Any) -> Record:
+    """Version 1 kept no labels."""
+    if "sizes_" in fields:
+        fields["axes_"] = axes_labelled([None] * len(fields["sizes_"]))
+    return Record(name, fields)
+
+
 FROM_VERSION_1 = {
     "workflow.CPFAResult": "cpfa_result",
     "workflow.TunedCPFA": "cpfa_tuning",
     "workflow.CPFAClassifier": "cpfa_classifier",
     "workflow.Rules": "cpfa_rules",
     "workflow.Layout": "layout",
-    "workflow.Axis": "axis",
     "workflow.Replication": "replication",
     "workflow.Features": "component_features",
     "workflow.Classifier": "tuned_method",
     "workflow.Alignment": "alignment",
     "workflow.Preprocessor": "preprocessor",
-    "workflow.Center": "centring",
-    "workflow.Scale": "scaling",
-    "workflow.LogRatio": "log_ratio",
-    "workflow.Screen": "screening",
+    "workflow.Center": partial(_old_step, "centring"),
+    "workflow.Scale": partial(_old_step, "scaling"),
+    "workflow.LogRatio": partial(_old_step, "log_ratio"),
+    "workflow.Screen": partial(_old_step, "screening"),
     "workflow.Performance": "performance",
     "workflow.Simulation": "simulation",
 }

@@ -1,7 +1,7 @@
-"""Multiway samples: checked at the public edge, and read in blocks so that no large copy is made."""
+"""The numbers of multiway samples: checked once, and read in blocks so that no large copy is made."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from pyimp._runtime.memory import chunks
 
-Samples = np.ndarray | list[np.ndarray]
+Values = np.ndarray | list[np.ndarray]
 
 BLOCK_CELLS = 2**21
 # An array of up to this many cells may be kept in a second, more convenient form.
@@ -23,28 +23,13 @@ class NotNumbersError(ValueError, TypeError):
     """Samples hold something other than real numbers; scikit-learn's callers expect either type."""
 
 
-def check_samples(X: Any, *, ragged: bool) -> Samples:
-    """Return `X` as a float64 array with samples first, or as a list of float64 slices.
+def check_cells(X: Any, *, ragged: bool, labels: Sequence[Any] | None = None) -> Values:
+    """Return an array or list as a float64 array, or if `ragged` a list as a list of float64 slices.
 
-    Parameters
-    ----------
-    X : array-like or sequence of array-like
-        Missing cells are NaN, None, ``pandas.NA`` or masked.
-    ragged : bool
-        Whether samples may differ in their number of rows. A list is then returned as a list.
-
-    Returns
-    -------
-    ndarray or list of ndarray
-        A float64 array or memory map is not copied, so the result must not be changed.
-
-    Examples
-    --------
-    >>> [each.shape for each in check_samples([[[1, 2]], [[3, 4], [5, None]]], ragged=True)]
-    [(1, 2), (2, 2)]
+    A float64 array or memory map is not copied. `labels` name the samples in errors.
     """
-    is_list = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object)
-    samples = _slices(X, ragged) if is_list else _numbers(X, "X")
+    is_list = isinstance(X, list | tuple)
+    samples = _slices(X, ragged) if is_list else as_numbers(X, "X")
     if is_list and not ragged:
         samples = np.array(samples)
     if isinstance(samples, np.ndarray) and not samples.size:
@@ -60,17 +45,21 @@ def check_samples(X: Any, *, ragged: bool) -> Samples:
     for rows, block in parts:
         peaks = np.fmax(np.fmax.reduce(block, axis=1), -np.fmin.reduce(block, axis=1))
         if not peaks.max() <= LARGEST:
-            _refuse_values(peaks, rows.start)
+            _refuse_values(peaks, rows.start, labels)
     return samples
 
 
-def _one_by_one(slices: Samples) -> Iterator[tuple[slice, np.ndarray]]:
+def _one_by_one(slices: Values) -> Iterator[tuple[slice, np.ndarray]]:
     return ((slice(k, k + 1), each.reshape(1, -1)) for k, each in enumerate(slices))
 
 
-def _refuse_values(peaks: np.ndarray, offset: int) -> None:
+def _refuse_values(peaks: np.ndarray, offset: int, labels: Sequence[Any] | None) -> None:
     k = int(np.argmin(peaks <= LARGEST))
-    where = f"Sample {offset + k} of X, counting from 0,"
+    where = (
+        f"Sample {offset + k} of X, counting from 0,"
+        if labels is None
+        else f"Sample {labels[offset + k]!r} of X"
+    )
     if np.isnan(peaks[k]):
         raise ValueError(f"{where} is wholly missing (NaN). Drop it.")
     if np.isinf(peaks[k]):
@@ -78,7 +67,8 @@ def _refuse_values(peaks: np.ndarray, offset: int) -> None:
     raise ValueError(f"{where} holds a value of size {peaks[k]:.3g}, above {LARGEST:g}. Rescale X.")
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return a float64 array in which None, ``pandas.NA`` and masked cells are NaN."""
     try:
         if issparse(values):
             raise TypeError("it is sparse; use toarray()")
@@ -93,11 +83,10 @@ def _numbers(values: Any, name: str) -> np.ndarray:
     return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.isMaskedArray(values) else array
 
 
-def _slices(X: Any, ragged: bool) -> Samples:
+def _slices(X: Any, ragged: bool) -> Values:
     if not len(X):
         raise ValueError("X holds no samples.")
-    X = list(X)
-    slices = [_numbers(each, f"Sample {k} of X") for k, each in enumerate(_same_columns(X))]
+    slices = [as_numbers(each, f"Sample {k} of X") for k, each in enumerate(X)]
     shape, free = slices[0].shape, int(ragged)
     for k, each in enumerate(slices):
         if each.shape[free:] != shape[free:] or each.ndim != len(shape):
@@ -110,14 +99,14 @@ def _slices(X: Any, ragged: bool) -> Samples:
     return slices
 
 
-def _same_columns(slices: list[Any]) -> Iterator[Any]:
-    """Yield the slices, with the columns of frames in the order of the first frame's."""
-    labels = list(getattr(slices[0], "columns", ()))
-    for k, each in enumerate(slices):
-        own = list(getattr(each, "columns", labels))
-        if labels and own != labels and (set(own) != set(labels) or len(set(own)) < len(own)):
-            raise ValueError(f"Sample {k} of X has the columns {own} but sample 0 has {labels}. Match them.")
-        yield each[labels] if labels and own != labels else each
+def take(values: Values, ids: np.ndarray) -> Values:
+    """Return a copy of some samples, which a user's transformer is free to change."""
+    return np.asarray(values[ids]) if isinstance(values, np.ndarray) else [values[i].copy() for i in ids]
+
+
+def mode_sizes(values: Values) -> list[int]:
+    """Return the size of each mode but the samples'; a ragged mode has the size 0."""
+    return list(values.shape[1:]) if isinstance(values, np.ndarray) else [0, *values[0].shape[1:]]
 
 
 def blocks(X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -140,7 +129,7 @@ def sum_of_squares(X: np.ndarray) -> tuple[float, int]:
     return total, count
 
 
-def check_signal(samples: Samples) -> None:
+def check_signal(samples: Values) -> None:
     """Refuse samples that hold nothing to decompose."""
     if not any((np.abs(each) >= SMALLEST).any() for each in samples):
         raise ValueError(f"Every value of X is 0, or smaller than {SMALLEST:g}. Check or rescale X.")
