@@ -71,6 +71,17 @@ class Samples:
         named = {name: self._resolve(values, name) for name, values in given.items()}
         return match_rows(X=np.empty(len(self)) if self.about is None else self.about, **named)[1:]
 
+    def positions(self, ids: Any, name: str) -> Any:
+        """Return the positions of the samples that a mask, a pandas Index or text labels pick out."""
+        kind = np.asarray(ids).dtype.kind
+        if np.ndim(ids) == 1 and kind == "b":
+            return np.flatnonzero(self.match(**{name: ids})[0])
+        known = row_labels(self.about)
+        if known is None or np.ndim(ids) != 1 or (kind in "iuf" and not isinstance(ids, pd.Index)):
+            return ids
+        advice = "List labels of samples, or their positions as a NumPy array."
+        return locate(known.tolist(), pd.Index(ids).tolist(), "X", name, advice, noun="sample", may_add=True)
+
     def check_order(self) -> None:
         """Refuse samples whose results, which carry no labels, could be read in the wrong order."""
         if not self.in_given_order:

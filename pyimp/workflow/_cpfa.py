@@ -120,6 +120,7 @@ def cpfa(
     groups : array-like of shape (n_samples,), or a name as for `y`, optional
         Samples of one group, such as one patient's, stay together in splits and folds.
     splits : list of (train_ids, test_ids), or a scikit-learn splitter, optional
+        Plain numbers are positions. Masks, text labels and a pandas ``Index`` of labels also serve.
     preprocess : transformer, function, or a list of those, optional
         Such as `Center`, `Scale`, `LogRatio` and `Screen`. Each gets samples on the first axis, and is
         cloned and fitted on each training set alone.
@@ -196,12 +197,8 @@ def _given_splits(
         splits = splits.split(np.zeros(len(study.y)), study.y, study.groups if grouped else None)
     if not np.iterable(splits) or not (pairs := list(splits)):
         raise ValueError(f"splits must list (train_ids, test_ids) pairs, or be a splitter; got {splits!r}.")
-
-    def in_order(ids: Any) -> Any:
-        is_mask = np.ndim(ids) == 1 and np.asarray(ids).dtype == bool
-        return study.samples.match(splits=ids)[0] if is_mask else ids
-
-    return [plan.splitter.check_split([*map(in_order, pair)], f"splits[{k}]") for k, pair in enumerate(pairs)]
+    found = [[study.samples.positions(ids, f"splits[{k}]") for ids in pair] for k, pair in enumerate(pairs)]
+    return [plan.splitter.check_split(pair, f"splits[{k}]") for k, pair in enumerate(found)]
 
 
 def _sources(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[RandomSource]:

@@ -85,8 +85,6 @@ class Splitter:
 
     def _check_ids(self, given: Any, name: str) -> np.ndarray:
         ids, n = np.atleast_1d(given), len(self.y)
-        if ids.dtype == bool and ids.shape == (n,):
-            return np.flatnonzero(ids)
         if ids.ndim != 1 or ids.dtype.kind not in "iuf" or not np.isin(ids, np.arange(n)).all():
             raise ValueError(f"{name} must hold positions from 0 to {n - 1}; got {ids!r}.")
         if len(np.unique(ids)) < len(ids):
