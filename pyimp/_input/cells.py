@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from pyimp._runtime.memory import chunks
+from pyimp._runtime.wording import either, position, term
 
 Values = np.ndarray | list[np.ndarray]
 
@@ -34,7 +35,7 @@ def check_cells(X: Any, *, ragged: bool, labels: Sequence[Any] | None = None) ->
         samples = np.array(samples)
     if isinstance(samples, np.ndarray) and not samples.size:
         raise ValueError(
-            f"X is empty: 0 feature(s) (shape={samples.shape}) while a minimum of 1 is required."
+            f"{term('X')} is empty: 0 feature(s) (shape={samples.shape}) while a minimum of 1 is required."
         )
     if isinstance(samples, np.ndarray) and samples.ndim < 2:
         raise ValueError(
@@ -53,18 +54,21 @@ def _one_by_one(slices: Values) -> Iterator[tuple[slice, np.ndarray]]:
     return ((slice(k, k + 1), each.reshape(1, -1)) for k, each in enumerate(slices))
 
 
+def counted_sample(index: int) -> str:
+    """Return how a message opens about a sample without a label."""
+    return f"Sample {position(index)} of {term('X')}" + either(", counting from 0,", "")
+
+
 def _refuse_values(peaks: np.ndarray, offset: int, labels: Sequence[Any] | None) -> None:
     k = int(np.argmin(peaks <= LARGEST))
-    where = (
-        f"Sample {offset + k} of X, counting from 0,"
-        if labels is None
-        else f"Sample {labels[offset + k]!r} of X"
-    )
+    where = counted_sample(offset + k) if labels is None else f"Sample {labels[offset + k]!r} of {term('X')}"
     if np.isnan(peaks[k]):
-        raise ValueError(f"{where} is wholly missing (NaN). Drop it.")
+        raise ValueError(f"{where} is wholly missing ({term('NaN')}). Drop it.")
     if np.isinf(peaks[k]):
-        raise ValueError(f"{where} holds infinity. Replace it by a number, or by NaN if it is missing.")
-    raise ValueError(f"{where} holds a value of size {peaks[k]:.3g}, above {LARGEST:g}. Rescale X.")
+        raise ValueError(
+            f"{where} holds infinity. Replace it by a number, or by {term('NaN')} if it is missing."
+        )
+    raise ValueError(f"{where} holds a value of size {peaks[k]:.3g}, above {LARGEST:g}. Rescale {term('X')}.")
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
@@ -91,11 +95,12 @@ def _slices(X: Any, ragged: bool) -> Values:
     for k, each in enumerate(slices):
         if each.shape[free:] != shape[free:] or each.ndim != len(shape):
             raise ValueError(
-                f"Sample {k} of X has the shape {each.shape} but sample 0 has {shape}. Only the number "
-                "of rows may differ, and only in Parafac2; fill absent cells with NaN."
+                f"Sample {position(k)} of {term('X')} has the shape {each.shape} but sample {position(0)} "
+                f"has {shape}. Only the number of rows may differ, and only in Parafac2; fill absent cells "
+                f"with {term('NaN')}."
             )
         if not each.size:
-            raise ValueError(f"Sample {k} of X, counting from 0, is empty. Drop it.")
+            raise ValueError(f"{counted_sample(k)} is empty. Drop it.")
     return slices
 
 
@@ -132,4 +137,6 @@ def sum_of_squares(X: np.ndarray) -> tuple[float, int]:
 def check_signal(samples: Values) -> None:
     """Refuse samples that hold nothing to decompose."""
     if not any((np.abs(each) >= SMALLEST).any() for each in samples):
-        raise ValueError(f"Every value of X is 0, or smaller than {SMALLEST:g}. Check or rescale X.")
+        raise ValueError(
+            f"Every value of {term('X')} is 0, or smaller than {SMALLEST:g}. Check or rescale it."
+        )

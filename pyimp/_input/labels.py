@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._runtime.wording import either, term
+
 
 def check_unique(labels: Sequence[Any], what: str) -> None:
     """Refuse labels that occur twice."""
@@ -30,8 +32,9 @@ def check_spelling(labels: Iterable[Any], name: str) -> None:
             first = seen.setdefault("".join(label.split()).casefold(), label)
             if first != label:
                 raise ValueError(
-                    f"{name} holds both {str(first)!r} and {str(label)!r}, which differ only in spaces or "
-                    "case. Spell them alike or, if they do differ, make the column categorical."
+                    f"{term(name)} holds both {str(first)!r} and {str(label)!r}, which differ only in "
+                    "spaces or case. Spell them alike or, if they do differ, make "
+                    + either("the column categorical.", "it a factor.")
                 )
 
 
@@ -58,7 +61,7 @@ def locate(
     if (absent and not may_lack) or (unknown and not may_add):
         found = {"lacks the": absent, "has the unknown": unknown}
         faults = [f"{verb} {noun}(s) {_some(each)}" for verb, each in found.items() if each]
-        raise ValueError(f"{name} does not match {among}: it {' and '.join(faults)}. {advice}")
+        raise ValueError(f"{term(name)} does not match {among}: it {' and '.join(faults)}. {advice}")
     return np.array([place.get(label, -1) for label in wanted], dtype=np.intp)
 
 
@@ -119,7 +122,8 @@ def match_rows(**named: Any) -> list[Any]:
             if index.equals(wanted):
                 continue
             check_unique(wanted.tolist(), f"To match {name} by them, the row labels of {lead}")
-            advice = f"Give both the same labels, or pass {name}.to_numpy() to match rows by position."
+            unlabel = either(f"pass {name}.to_numpy()", f"drop the names of {term(name)}")
+            advice = f"Give both the same labels, or {unlabel} to match rows by position."
             order = locate(index.tolist(), wanted.tolist(), name, f"the row labels of {lead}", advice)
             if unlabelled and (np.diff(order) < 0).any():
                 raise ValueError(
@@ -133,7 +137,8 @@ def match_rows(**named: Any) -> list[Any]:
     for name, size in sizes[1:]:
         if size != sizes[0][1]:
             raise ValueError(
-                f"{sizes[0][0]} has {sizes[0][1]} rows but {name} has {size}. Give one for each row."
+                f"{term(sizes[0][0])} has {sizes[0][1]} rows but {term(name)} has {size}. "
+                "Give one for each row."
             )
     return [given.get(name) for name in named]
 

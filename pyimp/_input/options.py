@@ -10,6 +10,7 @@ from joblib import effective_n_jobs
 
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import NumpySource, RandomSource, RSource
+from pyimp._runtime.wording import either, term
 
 Choice = TypeVar("Choice")
 
@@ -21,7 +22,7 @@ def _is_number(value: object) -> bool:
 def check_count(value: Any, name: str, *, least: int = 1) -> int:
     """Return `value` as an int of at least `least`. Whole floats pass, since R sends 10 as 10.0."""
     if not (_is_number(value) and value >= least and float(value).is_integer()):
-        raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+        raise ValueError(f"{term(name)} must be a whole number of at least {least}; got {value!r}.")
     return int(value)
 
 
@@ -37,7 +38,7 @@ def check_number(
     )
     if not inside:
         raise ValueError(
-            f"{name} must be a finite number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}."
+            f"{term(name)} must be a finite number in {ends[0]}{low:g}, {high:g}{ends[1]}; got {value!r}."
         )
     return float(value)
 
@@ -45,7 +46,7 @@ def check_number(
 def check_flag(value: Any, name: str) -> bool:
     """Return `value` as a bool; text such as "False" would read as true, so it is refused."""
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise ValueError(f"{term(name)} must be {either('True or False', 'TRUE or FALSE')}; got {value!r}.")
     return bool(value)
 
 
@@ -54,7 +55,8 @@ def check_choice(value: Any, name: str, choices: Collection[Choice]) -> Choice:
     try:
         return {choice: choice for choice in choices}[value]
     except (KeyError, TypeError):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.") from None
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{term(name)} must be one of {listed}; got {value!r}.") from None
 
 
 def as_list(value: Any) -> list[Any]:

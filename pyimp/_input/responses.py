@@ -17,6 +17,7 @@ from pyimp._input.tables import (
     default_names,
     select_columns,
 )
+from pyimp._runtime.wording import either, position, term
 
 
 def read_responses(y: Any, name: str, *, allow_missing: bool = False) -> np.ndarray:
@@ -40,8 +41,8 @@ def read_responses(y: Any, name: str, *, allow_missing: bool = False) -> np.ndar
         raise ValueError(f"{name} must hold one entry, or one row of them, for each sample; got {y!r:.80}.")
     if not allow_missing and (missing := pd.isna(values)).any():
         raise ValueError(
-            f"{name} is missing (NaN) at position {np.argwhere(missing)[0, 0]}, counting from 0. "
-            "Drop such samples."
+            f"{term(name)} is missing ({term('NaN')}) at position {position(np.argwhere(missing)[0, 0])}"
+            f"{either(', counting from 0', '')}. Drop such samples."
         )
     return values
 
@@ -85,7 +86,7 @@ def match_responses(table: Any, name: str, responses: list[str], *, by_name: boo
     values, found = numeric_responses(table, name, allow_missing=True)
     if len(found) != len(responses):
         raise ValueError(
-            f"{name} has {len(found)} column(s); give one for each of the responses {responses}."
+            f"{term(name)} has {len(found)} column(s); give one for each of the responses {responses}."
         )
     return values
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyimp._input.cells import Values
 from pyimp._input.labels import is_default, keyed, locate, match_rows, row_labels
+from pyimp._runtime.wording import either, term
 
 LETTERS = string.ascii_uppercase
 FITTED = "what the model was fitted on"
@@ -131,14 +132,15 @@ class Samples:
             )
         is_matched = row_labels(given) is not None and row_labels(about) is not None
         if isinstance(given, Sized) and len(given) != len(self) and not is_matched:
-            raise ValueError(f"X has {len(self)} samples but {name} has {len(given)}. {self._hint(given)}")
+            raise ValueError(
+                f"{term('X')} has {len(self)} samples but {term(name)} has {len(given)}. {self._hint(given)}"
+            )
         return given
 
     def _hint(self, given: Any) -> str:
         if isinstance(self.values, np.ndarray) and len(given) in self.values.shape[1:]:
-            return (
-                f"Another axis of X has {len(given)} levels: name it with sample_axis "
-                "(R keeps samples last, which is sample_axis=-1)."
+            return f"Another axis of {term('X')} has {len(given)} levels: name it with " + either(
+                "sample_axis (R keeps samples last, which is sample_axis=-1).", "cmode."
             )
         return "Give one for each sample."
 
@@ -173,7 +175,7 @@ def label_order(
     counts_only = any(is_default(pd.Index(each.labels, name=each.name)) for each in (new, known))
     if counts_only and set(new.labels).isdisjoint(known.labels):
         return None
-    advice = "Spell and type them alike, drop those that are new, and add absent ones as NaN."
+    advice = f"Spell and type them alike, drop those that are new, and add absent ones as {term('NaN')}."
     return locate(new.labels, known.labels, name, among, advice, noun="level", may_lack=may_lack)
 
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pyimp._input.labels import check_unique, locate
+from pyimp._runtime.wording import either, position, term
 
 DATES = ("date", "datetime", "datetime64")
 DURATIONS = ("timedelta", "timedelta64")
@@ -105,9 +106,9 @@ def check_matrix(table: Any, name: str, *, allow_nan: bool = False, dates: bool 
     if bad.any():
         row, column = np.argwhere(bad)[0].tolist()
         raise ValueError(
-            f"{name} column {labels[column] if labels else column!r} holds "
-            f"{'NaN (a missing value)' if np.isnan(table[row, column]) else 'infinity'} "
-            f"in row {row}, counting from 0. Drop such rows or fill them in."
+            f"{term(name)} column {labels[column] if labels else position(column)!r} holds "
+            f"{either('NaN (a missing value)', 'NA') if np.isnan(table[row, column]) else 'infinity'} "
+            f"in row {position(row)}{either(', counting from 0', '')}. Drop such rows or fill them in."
         )
     return np.require(table, requirements=["C", "W", "E"])
 

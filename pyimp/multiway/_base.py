@@ -14,6 +14,7 @@ from pyimp._input.cells import Values
 from pyimp._input.containers import read_samples
 from pyimp._input.options import check_count, check_flag, check_number, random_source
 from pyimp._input.samples import Axis, Samples
+from pyimp._runtime.wording import either, term
 from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constraints, read_constraints
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
@@ -81,9 +82,10 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         shape = samples.values[0].shape[self._ragged :]
         if shape != self.sample_shape_:
             raise ValueError(
-                f"X has {int(np.prod(shape))} features, but {type(self).__name__} is expecting "
+                f"{term('X')} has {int(np.prod(shape))} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input: the shape {self.sample_shape_} in each "
-                f"{'row of a slice' if self._ragged else 'sample'}, not {shape}. A single sample is [sample]."
+                f"{'row of a slice' if self._ragged else 'sample'}, not {shape}."
+                + either(" A single sample is [sample].", "")
             )
         return self._project(samples.values)
 
@@ -202,7 +204,9 @@ class Alternating(Decomposition):
 
     def _check_rank(self, rank: int, most: int, reason: str) -> None:
         if rank > most:
-            raise ValueError(f"n_components={rank} is more than {reason} can carry. Ask for at most {most}.")
+            raise ValueError(
+                f"{term('n_components')}={rank} is more than {reason} can carry. Ask for at most {most}."
+            )
 
     def _search(self, problem: Problem, settings: Settings, undrawn: int) -> Starts:
         """Draw the starts in R's order, but not the first `undrawn` modes, which are solved before use."""

@@ -12,6 +12,7 @@ import pandas as pd
 from pyimp._input.labels import check_unique, keyed, row_labels
 from pyimp._input.options import as_list, check_choice, check_count, check_flag
 from pyimp._input.samples import LETTERS, Samples, mode_letter
+from pyimp._runtime.wording import either, term
 
 # Non-negative, Periodic, Smooth, Orthogonal, Monotone, Unimodal.
 INGREDIENTS = {
@@ -124,7 +125,7 @@ def _matrix(value: Any, name: str) -> np.ndarray | pd.DataFrame:
     if matrix.ndim not in (1, 2) or not np.isfinite(matrix).all():
         raise ValueError(f"{name} must be a matrix of finite numbers, one column to a component.")
     if name == "structure" and not np.isin(matrix, (0, 1)).all():
-        raise ValueError("structure must hold True (free) and False (held at 0) only.")
+        raise ValueError(f"structure must hold {term('True')} (free) and {term('False')} (held at 0) only.")
     matrix, levels = matrix[:, None] if matrix.ndim == 1 else matrix, row_labels(value)
     return matrix if levels is None or name == "peak_range" else pd.DataFrame(matrix, levels)
 
@@ -167,7 +168,11 @@ def match_constraints(constraints: Any, samples: Samples, *, ragged: bool) -> di
             raise ValueError(
                 f"The constraint {given.code!r} depends on the order of the levels of "
                 f"{samples.axes[LETTERS.index(mode)].name or mode!r}, which are text in alphabetical order. "
-                "Make them numbers, or an ordered categorical."
+                + either(
+                    "Make them numbers, or an ordered categorical.",
+                    "Put them in order. If they are, drop an array's names for them, or make a long table's "
+                    "column an ordered factor.",
+                )
             )
         matched[mode] = copy.copy(given)
         for name in ("fixed", "start", "structure"):

@@ -8,6 +8,7 @@ import functools
 import numpy as np
 
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import term
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._shapes import Shape
@@ -68,7 +69,7 @@ class Mode:
             raise self._error(f"has too few levels for {constraint.code!r}. Choose another code")
         if "O" in self.parts and self.fixed is None and self._dimension < rank:
             raise self._error(
-                f"has room for {self._dimension} orthogonal components; got n_components={rank}. "
+                f"has room for {self._dimension} orthogonal components; got {term('n_components')}={rank}. "
                 "Ask for fewer, or relax the constraint"
             )
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pyimp._input.cells import Values, check_signal, sum_of_squares
+from pyimp._input.cells import Values, check_signal, counted_sample, sum_of_squares
 from pyimp._input.samples import Samples
+from pyimp._runtime.wording import term
 from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import khatri_rao
@@ -162,8 +163,8 @@ def _check_rows(X: Values, first: Constraint, rank: int) -> None:
     if rows.min() < rank:
         what = "splines" if "S" in INGREDIENTS[first.code] else "rows with data"
         raise ValueError(
-            f"Sample {rows.argmin()} of X, counting from 0, has {rows.min()} {what}, fewer than "
-            f"n_components={rank}. Drop such short slices, or fit fewer components."
+            f"{counted_sample(int(rows.argmin()))} has {rows.min()} {what}, fewer than "
+            f"{term('n_components')}={rank}. Drop such short slices, or fit fewer components."
         )
 
 

@@ -10,6 +10,7 @@ from pyimp._input.cells import KEPT_CELLS, blocks, check_signal, sum_of_squares
 from pyimp._input.options import check_choice, check_count
 from pyimp._input.samples import Samples
 from pyimp._runtime.random import NumpySource
+from pyimp._runtime.wording import term
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
 from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._diagnostics import generalised_cv
@@ -70,12 +71,12 @@ class PCA(Decomposition):
         rank, most = check_count(self.n_components, "n_components"), min(len(X) - 1, X[0].size)
         if rank > most:
             raise ValueError(
-                f"n_components={rank} is more than n_samples={len(X)} and n_features={X[0].size} can carry "
-                f"after centring. Ask for at most {most}."
+                f"{term('n_components')}={rank} is more than n_samples={len(X)} and n_features={X[0].size} "
+                f"can carry after centring. Ask for at most {most}."
             )
         check_signal(X)
         if np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
-            raise ValueError("All samples of X are equal, so there are no components to find. Check X.")
+            raise ValueError(f"All samples of {term('X')} are equal, so there are no components to find.")
 
     def _fit(self, samples: Samples) -> None:
         X = np.asarray(samples.values)

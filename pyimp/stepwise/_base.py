@@ -15,6 +15,7 @@ from pyimp._input.tables import default_names
 from pyimp._runtime.display import Report
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import term
 from pyimp.stepwise._ensemble import Draws, draw, grow_ensemble, own_predictions, tree_weights
 from pyimp.stepwise._grower import Sample
 from pyimp.stepwise._rules import Rules
@@ -117,8 +118,8 @@ class StepwiseModel(BaseEstimator, ABC):
         """Keep the rules and a copy of the data, which refits and the measures of fit need."""
         if len(X) < rules.min_samples:
             raise ValueError(
-                f"X has {len(X)} sample(s), fewer than min_samples={rules.min_samples}. "
-                "Add rows, or lower min_samples."
+                f"X has {len(X)} sample(s), fewer than {term('min_samples')}={rules.min_samples}. "
+                f"Add rows, or lower {term('min_samples')}."
             )
         self.rules_, self.X_train_, self.y_train_ = rules, X.copy(), y.copy()
 

@@ -10,6 +10,7 @@ from pyimp._input.labels import match_rows
 from pyimp._input.options import check_count, random_source
 from pyimp._input.tables import new_features
 from pyimp._runtime.display import Report
+from pyimp._runtime.wording import term
 from pyimp.stepwise._goodness import goodness_of_fit
 from pyimp.stepwise._regressors import SCE
 
@@ -166,7 +167,7 @@ def _check_step(step: Any, n_features: int, n_responses: int) -> int:
     if n_features <= n_responses + 2:
         raise ValueError(
             f"X has {n_features} predictor(s), but elimination needs more than n_responses + 2 = "
-            f"{n_responses + 2}. Use wilks_importance instead."
+            f"{n_responses + 2}. Use {term('wilks_importance')} instead."
         )
     if check_count(step, "step") > n_features - n_responses:
         raise ValueError(

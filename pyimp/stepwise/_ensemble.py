@@ -8,6 +8,7 @@ import numpy as np
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import NumpySource, RandomSource, RSource
+from pyimp._runtime.wording import term
 from pyimp.stepwise._grower import Grower, Sample
 from pyimp.stepwise._rules import Rules
 from pyimp.stepwise._trees import ClusterTrees
@@ -15,7 +16,10 @@ from pyimp.stepwise._trees import ClusterTrees
 _BATCH_ROWS, _BATCH_TREES = 2**15, 25  # Small trees share the cost of a task.
 _TREE_BYTES = 200  # The least that a tree takes, beside its columns and scores.
 _ROUNDING = 1e-12
-_ADVICE = "Lower n_estimators, or raise min_samples."
+
+
+def _advice() -> str:
+    return f"Lower {term('n_estimators')}, or raise {term('min_samples')}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +59,13 @@ def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> 
     """Draw all the column subsets, and then all the bootstrap samples."""
     n_features, n_rows = sample.values.shape
     check_memory(
-        n_trees * (8 * (n_features + 2 * n_columns) + _TREE_BYTES), f"Growing {n_trees} trees", _ADVICE
+        n_trees * (8 * (n_features + 2 * n_columns) + _TREE_BYTES), f"Growing {n_trees} trees", _advice()
     )
     columns = np.sort([source.sample(n_features, n_columns) for _ in range(n_trees)], axis=1)
     if not isinstance(source, RSource):
         # With the columns counted by content, a seed gives the same trees in any order of the columns.
         return Draws(sample.content_order()[columns], n_rows, seeds=source.resample(2**62, n_trees))
-    check_memory(4 * n_trees * n_rows, "Keeping R's bootstrap samples", _ADVICE)
+    check_memory(4 * n_trees * n_rows, "Keeping R's bootstrap samples", _advice())
     rows = np.empty((n_trees, n_rows), dtype=np.int32)
     for drawn in rows:
         drawn[:] = source.resample(n_rows, n_rows)
@@ -84,7 +88,7 @@ def grow_ensemble(
     ):
         if not parts:
             # Only a grown tree tells how large they get. Joining the parts takes a second copy.
-            check_memory(2 * len(tasks) * trees.nbytes, f"Growing {len(draws.columns)} trees", _ADVICE)
+            check_memory(2 * len(tasks) * trees.nbytes, f"Growing {len(draws.columns)} trees", _advice())
         parts.append(trees)
         scores.append(score)
     return ClusterTrees.concatenate(parts), np.concatenate(scores)

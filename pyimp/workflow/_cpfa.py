@@ -15,6 +15,7 @@ from pyimp._input.options import (
     random_source,
 )
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import element, term
 from pyimp.workflow._measures import class_shares
 from pyimp.workflow._methods import DEFAULT_METHODS
 from pyimp.workflow._plan import Plan, prepare
@@ -157,8 +158,10 @@ def cpfa(
     for number, (source, folds) in enumerate(zip(sources, _given_folds(foldid, len(sources)), strict=True)):
         train, test = given[number] if given else plan.splitter.split(ratio, source.branch(SPLIT))
         if not len(test):
-            cause = f"splits[{number}] has" if given else f"ratio={ratio} leaves"
-            raise ValueError(f"{cause} no test samples. Hold some out, or use tunecpfa to fit on all.")
+            cause = f"{element('splits', number)} has" if given else f"ratio={ratio} leaves"
+            raise ValueError(
+                f"{cause} no test samples. Hold some out, or use {term('tunecpfa')} to fit on all."
+            )
         draws.append(draw_folds(study, plan, train, test, folds, source))
     replications = fit_replications(study, plan, draws, check_workers(n_jobs, progress))
     return assemble(study, plan, replications, shares, align=align)
@@ -198,7 +201,7 @@ def _given_splits(
     if not np.iterable(splits) or not (pairs := list(splits)):
         raise ValueError(f"splits must list (train_ids, test_ids) pairs, or be a splitter; got {splits!r}.")
     found = [[study.samples.positions(ids, f"splits[{k}]") for ids in pair] for k, pair in enumerate(pairs)]
-    return [plan.splitter.check_split(pair, f"splits[{k}]") for k, pair in enumerate(found)]
+    return [plan.splitter.check_split(pair, element("splits", k)) for k, pair in enumerate(found)]
 
 
 def _sources(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[RandomSource]:

@@ -12,6 +12,7 @@ import pandas as pd
 from pyimp._input.options import check_choice, check_count, check_number, check_workers, random_source
 from pyimp._runtime.display import Report
 from pyimp._runtime.memory import check_memory
+from pyimp._runtime.wording import term
 from pyimp.permutation import (
     forest_expectations,
     replaced_probabilities,
@@ -274,7 +275,8 @@ def _check_result(result: Any, nshuffles: int) -> None:
     sizes = [len(test) for _, test in result.splits]
     if min(sizes) < 2:
         raise ValueError(
-            "A replication has one test sample, and shuffling needs two. Run cpfa with a lower ratio."
+            "A replication has one test sample, and shuffling needs two. "
+            f"Run {term('cpfa')} with a lower ratio."
         )
     n_features = len(result.layout.feature_names(max(result.nfac)))
     check_memory(

@@ -12,6 +12,7 @@ from pyimp._input.containers import read_samples
 from pyimp._input.options import as_list, check_choice, check_flag, check_number, random_source
 from pyimp._input.samples import Axis, label_order
 from pyimp._runtime.display import Report
+from pyimp._runtime.wording import term
 from pyimp.multiway import FitWarning
 from pyimp.workflow._components import align_fits, weights_frame
 from pyimp.workflow._preprocess import fit_steps
@@ -150,7 +151,8 @@ def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
     samples = read_samples(X, layout.sample_axis, ragged=layout.ragged, like=layout.axes)
     if len(samples) != len(result.y):
         raise ValueError(
-            f"X has {len(samples)} samples, but cpfa was given {len(result.y)}. Pass the same data."
+            f"{term('X')} has {len(samples)} samples, but {term('cpfa')} was given {len(result.y)}. "
+            "Pass the same data."
         )
     order = label_order(
         Axis(None, samples.labels), Axis(None, layout.samples), "X", "the samples that cpfa was given"

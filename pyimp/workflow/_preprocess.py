@@ -17,6 +17,7 @@ from pyimp._input.options import as_list, check_choice, check_count, check_numbe
 from pyimp._input.responses import label_vector
 from pyimp._input.samples import LETTERS, Axis, mode_letter
 from pyimp._runtime.estimators import seeded
+from pyimp._runtime.wording import term
 
 
 def _observed_mean(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -158,8 +159,8 @@ class LogRatio(ModeStep):
         shifted = values + check_number(self.pseudocount, "pseudocount", 0)
         if (shifted <= 0).any():
             raise ValueError(
-                f"LogRatio needs X + pseudocount to be positive, but it falls to {np.nanmin(shifted):g}. "
-                "Put the step before any centring, or raise pseudocount."
+                f"{term('LogRatio')} needs {term('X')} + pseudocount to be positive, but it falls to "
+                f"{np.nanmin(shifted):g}. Put the step before any centring, or raise pseudocount."
             )
         logs = np.log(shifted, out=shifted)
         return logs - _observed_mean(logs, (self.axis_,))

@@ -14,6 +14,7 @@ from pyimp._input.cells import Values, take
 from pyimp._runtime.memory import check_memory
 from pyimp._runtime.parallel import Workers, one_thread
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import position, term
 from pyimp.multiway import DEGENERATE, PCA, FitWarning
 from pyimp.workflow._methods import Classifier, Method
 from pyimp.workflow._plan import Plan
@@ -146,7 +147,7 @@ def _check_feasible(study: Study, plan: Plan, draws: list[Draw], workers: Worker
         counts = np.bincount(study.y[draw.train], minlength=len(classes))
         if not counts.all():
             raise ValueError(
-                f"The training samples of replication {number} hold none of class "
+                f"The training samples of replication {position(number)} hold none of class "
                 f"{classes[counts.argmin()]!r}. "
                 "Change the splits, or leave them to the default stratified draw."
             )
@@ -162,7 +163,7 @@ def _check_feasible(study: Study, plan: Plan, draws: list[Draw], workers: Worker
     check_memory(
         (3 if plan.steps else 1.25) * at_once * study.samples.nbytes,
         f"Fitting {at_once} replication(s) at a time",
-        "Lower n_jobs, or use fewer samples or levels.",
+        f"Lower {term('n_jobs')}, or use fewer samples or levels.",
     )
 
 

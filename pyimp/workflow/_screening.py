@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyimp._input.options import check_choice, check_number
+from pyimp._runtime.wording import term
 from pyimp.workflow._result import CPFAResult
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}
@@ -21,7 +22,7 @@ def screen(
     if not result.aligned and len(result.replications) > 1 and max(result.nfac) > 1:
         raise ValueError(
             "The components of this result are not aligned, so they cannot be pooled. "
-            "Run cpfa with align=True."
+            f"Run {term('cpfa')} with align={term('True')}."
         )
     masks, notes = {}, []
     for nfac, alignment in result.alignment.items():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyimp._input.responses import encode_labels
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import position
 
 _TRIES = 100
 
@@ -76,10 +77,13 @@ class Splitter:
             raise ValueError(f"{name} must be a pair (train_ids, test_ids); it has {len(pair)} entries.")
         train, test = (self._check_ids(ids, name) for ids in pair)
         if len(shared := np.intersect1d(train, test)):
-            raise ValueError(f"{name} has sample {shared[0]} in both its training and its test ids.")
+            raise ValueError(
+                f"{name} has sample {position(shared[0])} in both its training and its test ids."
+            )
         if (leaks := np.isin(self.groups[test], self.groups[train])).any():
             raise ValueError(
-                f"{name} tests sample {test[leaks][0]} and trains on others of its group. Keep groups whole."
+                f"{name} tests sample {position(test[leaks][0])} and trains on others of its group. "
+                "Keep groups whole."
             )
         return train, test
 

@@ -13,6 +13,7 @@ from pyimp._input.labels import keyed, row_labels
 from pyimp._input.responses import encode_labels, read_responses
 from pyimp._input.samples import Axis, Samples
 from pyimp._input.tables import check_matrix, column_labels, default_names, select_columns
+from pyimp._runtime.wording import term
 
 _SMALLEST_CLASS = 3
 
@@ -70,8 +71,8 @@ class Layout:
         matrix = _covariate_matrix(z, len(samples))
         if matrix.shape[1] != len(self.covariates):
             raise ValueError(
-                f"The model was fitted with the covariates {self.covariates}, but z has {matrix.shape[1]} "
-                "column(s)."
+                f"The model was fitted with the covariates {self.covariates}, but {term('z')} has "
+                f"{matrix.shape[1]} column(s)."
             )
         return samples, matrix
 
