@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list
-from pyimp._input.tables import as_pandas, column_labels, select_columns
+from pyimp._input.tables import as_pandas, check_unique, column_labels, select_columns
+from pyimp.evaluation import Model
 from r_bridge._session import call, fetch, r_object, require
+from r_bridge.adapter import described_model
 
 
 class RModel:
@@ -24,70 +26,86 @@ class RModel:
         The columns that the model needs, if it knows their names.
     """
 
-    def __init__(self, model: Any, arguments: dict[str, Any], columns: list[str] | None) -> None:
-        self.model, self.arguments, self.column_labels_ = model, arguments, columns
+    def __init__(self, model: Any, arguments: dict[str, Any], classes: list[Any] | None) -> None:
+        require(*fetch("packages_of", model))
+        self.model, self.arguments, self._given = model, arguments, classes
+        self._description = call("describe_model", model, arguments, classes)
+        self._facts = {name: each.tolist() for name, each in fetch("facts_of", self._description).items()}
+        self.column_labels_ = self._facts.get("columns")
+
+    def as_pyimp_model(self) -> Model:
+        """Return what the model says about itself, for `pyimp.permutation_importance`."""
+        levels = self._facts.get("classes")
+        return described_model(self, self._facts, self._ask, self._given or (levels and _as_labels(levels)))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return R's prediction for each row, on the scale of the response; NaN where it gives none."""
-        predicted = self._ask(X, classify=False)
+        """Return R's prediction for each row, NaN where it gives none.
+
+        It is on the scale of the response or, for a survival model, a risk: larger means an earlier event.
+        """
+        predicted = np.asarray(self._ask(self._facts["outputs"][0], X))
         return predicted[:, 0] if predicted.shape[1] == 1 else predicted
 
-    def _ask(self, X: Any, *, classify: bool, labels: bool = False) -> np.ndarray:
+    def _ask(self, output: str, X: Any) -> Any:
+        values, names = fetch("predict_named", self.model, self._description, self._table(X), output)
+        # The columns of a model that does not list its classes may be named after them.
+        is_named = "role" not in self._facts and names is not None and len(names) > 1
+        return pd.DataFrame(values, columns=_as_labels(list(names))) if is_named else values
+
+    def _table(self, X: Any) -> Any:
         columns = self.column_labels_
         if column_labels(X):
             frame = as_pandas(X).rename(columns=str)
             frame = select_columns(frame, columns, "X") if columns else frame
         elif columns and np.shape(X)[1:] != (len(columns),):
             raise ValueError(f"X has the shape {np.shape(X)}, but the model needs the columns {columns}.")
+        elif sparse.issparse(X):
+            return X
         else:
             frame = pd.DataFrame(X, columns=columns).rename(columns=str)
-        return fetch("predict_model", self.model, frame, self.arguments, classify, labels)
+        for name, dtype in frame.dtypes.items():
+            if dtype.kind in "mM" and getattr(dtype, "tz", None) is None:
+                frame = frame.assign(**{name: self._in_its_unit(frame[name])})
+        return frame
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _in_its_unit(self, times: pd.Series) -> pd.Series:
+        """Leave it to the training column's type whether times count days or seconds, and in which zone."""
+        if times.name not in self._facts.get("times", []):
+            raise ValueError(
+                f"X column {times.name!r} is of type {times.dtype}, and the model does not record whether it "
+                "counted days or seconds. Pass .dt.date for R's Date, .dt.tz_localize(zone) for POSIXct, or "
+                "numbers in the unit of a difftime."
+            )
+        return times.dt.strftime("%Y-%m-%d %H:%M:%S.%f") if times.dtype.kind == "M" else times
+
+    def __getstate__(self) -> tuple[Any, ...]:
         # A worker process has an R of its own, which has still to be started.
-        return vars(self) | {"model": fetch("pack", self.model)}
+        return fetch("pack", self.model), self.arguments, self._given
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, model=_loaded(call("unpack", state["model"])))
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        RModel.__init__(self, call("unpack", state[0]), *state[1:])
 
 
 class RClassifier(RModel):
-    """An R model that predicts classes.
+    """An R model that predicts classes."""
 
-    Attributes
-    ----------
-    classes_ : ndarray
-        The labels, in the order of R's levels.
-    """
-
-    classes_: np.ndarray
-    _levels: list[str]
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of R's levels."""
+        return np.asarray(self.as_pyimp_model().classes)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the label of each row; None where R gives none."""
-        return self._labels(
-            pd.Index(self._levels).get_indexer(self._ask(X, classify=True, labels=True)[:, 0])
-        )
-
-    def _labels(self, codes: np.ndarray) -> np.ndarray:
+        """Return the model's own label for each row, the first class on a tie; None where R gives none."""
+        codes = self.as_pyimp_model().predict(self._table(X) if isinstance(X, list) else X, ["label"])[
+            "label"
+        ]
         return self.classes_[codes] if (codes >= 0).all() else np.array([*self.classes_, None])[codes]
 
 
 class _WithProbabilities(RClassifier):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""
-        values = self._ask(X, classify=True)
-        return np.hstack([1 - values, values]) if values.shape[1] == 1 else values
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the most probable class, the first on a tie, which R would break at random."""
-        probabilities = self.predict_proba(X)
-        return self._labels(np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1)))
-
-
-def _loaded(model: Any) -> Any:
-    require(*fetch("model_packages", model))
-    return model
+        return self._ask("probability", X)
 
 
 def _as_labels(levels: list[str]) -> list[Any]:
@@ -100,17 +118,17 @@ def _as_labels(levels: list[str]) -> list[Any]:
 def wrap_model(model: Any, /, *, classes: Any = None, **arguments: Any) -> RModel:
     """Wrap any R model that has a ``predict`` method, for `pyimp.permutation_importance`.
 
-    Classifiers from glm, glmnet, e1071's svm, randomForest and nnet get `classes_` and, if R has them,
-    probabilities. For any other model, `permutation_importance` reads from what ``predict`` returns whether
-    it holds numbers, labels or probabilities. A frame's columns are matched by name, and its text and
-    categorical columns become factors with the model's own levels.
+    The model is asked for its columns, response, link, offsets, classes and own rule for labels, exactly as
+    the R package pyimpr asks it. For a class that neither knows, `permutation_importance` reads from what
+    ``predict`` returns whether it holds numbers, labels or probabilities. A frame's columns are matched by
+    name, and take the model's own factor levels and kinds of date.
 
     Parameters
     ----------
     model : rpy2 object, or the path of an .rds file
     classes : list, optional
         The label in `y` of each of R's levels, in their order. By default levels such as "1" and "TRUE"
-        stand for 1 and True, and others for themselves.
+        stand for 1 and True, and others for themselves. A model that does not record its classes needs them.
     **arguments
         For R's ``predict``, such as ``s="lambda.min"`` or ``type="prob"``.
 
@@ -123,20 +141,9 @@ def wrap_model(model: Any, /, *, classes: Any = None, **arguments: Any) -> RMode
     >>> fit = evaluate("lm(mpg ~ ., cars)", cars=cars)  # doctest: +SKIP
     >>> pyimp.permutation_importance(wrap_model(fit), cars, cars["mpg"])  # doctest: +SKIP
     """
-    model = _loaded(r_object(model))
-    facts = fetch("describe_model", model, arguments)
-    columns = None if facts["columns"] is None else list(facts["columns"])
-    if facts["classes"] is None:
-        if classes is not None:
-            raise ValueError("R's model lists no classes. Give classes= to permutation_importance instead.")
-        return RModel(model, arguments, columns)
-    if "type" in arguments:
-        raise ValueError("This classifier's type of prediction is chosen for you. Leave type= out.")
-    levels = list(facts["classes"])
-    labels = _as_labels(levels) if classes is None else as_list(classes)
-    check_unique(labels, "classes")
-    if len(labels) != len(levels):
-        raise ValueError(f"classes has {len(labels)} labels, but R's model has the levels {levels}.")
-    wrapped = (_WithProbabilities if facts["has_probabilities"] else RClassifier)(model, arguments, columns)
-    wrapped.classes_, wrapped._levels = pd.Series(labels).to_numpy(), levels
+    labels = None if classes is None else as_list(classes)
+    check_unique(labels or [], "classes")
+    wrapped = RModel(r_object(model), arguments, labels)
+    if "classes" in wrapped._facts:
+        wrapped.__class__ = _WithProbabilities if "probability" in wrapped._facts["outputs"] else RClassifier
     return wrapped

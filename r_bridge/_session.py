@@ -57,7 +57,8 @@ def _helpers() -> Any:
     """Return an R environment with this package's functions, out of reach of the user's own names."""
     base = _start().baseenv
     helpers = base["new.env"](parent=base)
-    for script in sorted(Path(__file__).parent.glob("*.R")):
+    folder = Path(__file__).parent
+    for script in [*sorted(folder.glob("*.R")), folder / "pyimpr" / "R" / "models.R"]:
         base["sys.source"](str(script), envir=helpers)
     return helpers
 

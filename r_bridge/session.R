@@ -2,6 +2,10 @@
 
 `%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
 
+refuse <- function(...) stop(..., call. = FALSE)
+
+quoted <- function(x) paste0("'", x, "'", collapse = ", ")
+
 # A vector that stays one in Python when its length is 1.
 vec <- function(x) array(as.vector(x))
 
@@ -51,3 +55,17 @@ with_packages <- function(packages, code) {
 }
 
 seconds <- function(code) system.time(code, gcFirst = FALSE)[["elapsed"]]
+
+pack <- function(model) rawToChar(serialize(model, NULL, ascii = NA))
+
+unpack <- function(text) unserialize(charToRaw(text))
+
+facts_of <- function(facts) lapply(plain_facts(facts), vec)
+
+predict_named <- function(model, facts, data, wanted) {
+  if (isS4(data) && ncol(data) == length(facts$columns)) colnames(data) <- facts$columns
+  values <- predict_model(model, facts, data, wanted)
+  list(values, if (!is.null(colnames(values))) vec(colnames(values)))
+}
+
+packages_of <- function(model) vec(as.character(model_packages(model)))

@@ -1,15 +1,19 @@
 """R's models under permutation_importance."""
 
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.linear_model import LinearRegression
 
 import pyimp
-from r_bridge import RError, evaluate, wrap_model
+import r_bridge
+from r_bridge import RError, evaluate, to_python, wrap_model
 from tests.r_bridge.support import in_r, need
 from tests.r_bridge.test_session import ODD_NAMES
 
@@ -20,6 +24,9 @@ MODELS = {
     "randomForest": "randomForest::randomForest(X, y, ntree = 51)",
     "nnet": "nnet::nnet(y ~ ., cbind(X, y), size = 3, decay = 0.1, linout = !is.factor(y), trace = FALSE)",
 }
+
+CASES = Path(r_bridge.__file__).parent / "pyimpr" / "tests" / "testthat" / "fixtures" / "models.R"
+PACKAGES = dict(re.findall(r'^  `?([\w. ]+)`? = case\(\s*"(\w+)"', CASES.read_text(), re.MULTILINE))
 
 
 def data(n_classes=0, n=150):
@@ -136,3 +143,60 @@ def test_a_glmnet_path_needs_one_lambda():
     with pytest.raises(RError, match="Choose one lambda"):
         wrap_model(path)
     assert importance(wrap_model(path, s=0.1), X, y).idxmax() == "signal"
+
+
+@pytest.fixture(scope="module")
+def cases(r):
+    home = evaluate("home <- new.env(parent = globalenv()); sys.source(path, home); home", path=str(CASES))
+    assert in_r("names(home$cases)", home=home).tolist() == list(PACKAGES)
+    return home
+
+
+@pytest.mark.parametrize("name", PACKAGES)
+def test_a_model_is_judged_by_its_own_predictions_as_in_pyimpr(cases, name):
+    need(PACKAGES[name])
+    case = evaluate("home$cases[[name]]", home=cases, name=name)
+    known = {"home": cases, "case": case, "fit": evaluate("case$fit()", case=case)}
+    expected = in_r("as.list(home$own_loss(case, fit, home$test))", **known)
+    X = in_r("if (case$takes == 'matrix') home$test[home$inputs_of(case)] else home$test", **known)
+    y = in_r("y <- case$y(fit, home$test); if (is.factor(y)) paste(y) else unclass(y)", **known)
+    model = wrap_model(known["fit"], **(in_r("case$arguments", **known) or {}))
+    X = X.astype(dict.fromkeys(X.select_dtypes("category"), str)).iloc[:, ::-1]
+
+    result = pyimp.permutation_importance(model, X, y, loss=list(expected), n_repeats=2, random_state=0)
+
+    assert {name: each.baseline for name, each in result.losses.items()} == pytest.approx(expected)
+    assert set(result.to_frame()["name"]) <= {"a", "b", "site"}
+
+
+def test_the_raw_column_of_a_transformed_response_is_refused(r):
+    table = data()[0].assign(price=lambda X: np.exp(X["signal"]))
+    model = wrap_model(evaluate("lm(log(price) ~ signal, table)", table=table))
+
+    with pytest.raises(ValueError, match="transforms price"):
+        pyimp.permutation_importance(model, table, "price")
+
+
+@pytest.mark.parametrize(
+    "kind", ["as.Date(day)", "as.POSIXct(day, 'UTC')", "as.POSIXct(day, 'America/Lima')"]
+)
+def test_dates_in_any_form_reach_the_model_in_its_own_unit(r, kind):
+    days = pd.Series(pd.date_range("2021-03-01", periods=40))
+    table = evaluate(f"data.frame(day = {kind}, y = sqrt(1:40))", day=days.astype(str))
+    fit = evaluate("lm(y ~ day, table)", table=table)
+    model, back = wrap_model(fit), to_python(table)["day"]
+
+    assert str(back[0]).startswith("2021-03-01")
+    for form in (back, days, days.astype("datetime64[s]"), days.dt.date, days.astype(str)):
+        assert_allclose(model.predict(pd.DataFrame({"day": form})), in_r("fitted(fit)", fit=fit))
+
+
+def test_a_sparse_matrix_gives_what_the_dense_one_does():
+    need("glmnet")
+    X, y = data()
+    dense = X.to_numpy() * (X.abs().to_numpy() > 0.7)
+    model = wrap_model(evaluate("glmnet::glmnet(X, y, lambda = 0.01)", X=sparse.csr_array(dense), y=y))
+
+    assert_array_equal(in_r("X", X=sparse.csr_array(dense)).toarray(), dense)
+    assert_array_equal(in_r("Matrix::Matrix(c(1, 2, 2, 0), 2, sparse = TRUE)").toarray(), [[1, 2], [2, 0]])
+    assert_allclose(importance(model, sparse.csr_array(dense), y), importance(model, dense, y))

@@ -39,6 +39,7 @@ check_no_dots <- function(...) {
 
 # The named columns of a table, which may hold others, as a plain data frame.
 columns_of <- function(table, columns, name) {
+  if (is_sparse(table)) table <- as.matrix(table[, colnames(table) %in% columns, drop = FALSE])
   if (!is.data.frame(table) && !is.matrix(table)) {
     refuse(name, " must be a data frame or a matrix; got a ", class(table)[1], ".")
   }

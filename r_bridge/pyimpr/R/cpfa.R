@@ -13,7 +13,8 @@
 #' @param x An array of three or four modes, samples last; for Parafac2 also a list of slices, one for each
 #'   sample; for PCA also a matrix with samples in rows; or a [pyimp_long_table()]. Its dimnames label the
 #'   tables and figures, and `NA` marks a missing cell.
-#' @param y The class of each sample, at least three samples to a class.
+#' @param y The class of each sample, at least three samples to a class. Like `z`, `groups` and `foldid`, it is
+#'   matched to `x` by name where both name the samples.
 #' @param z Numeric covariates, a row for each sample, to use beside the components.
 #' @param model `"parafac"`, `"parafac2"` or `"pca"`.
 #' @param nfac Numbers of components. Each is a model of its own.
@@ -60,6 +61,8 @@
 #'   \item{predictions}{The true and the predicted class of each test sample.}
 #'   \item{tuning}{The tuned parameters and their cross-validated error.}
 #'   \item{trainIDs, testIDs}{The samples' positions, for each replication.}
+#'
+#'   `$descriptive` and `$measure` give the tables in the shape that the package cpfa does.
 #' @seealso [pyimp_diagnostics()] to choose `nfac`, [pyimp_plotcpfa()] to see the components, and
 #'   [pyimp_tunecpfa()] to classify new samples.
 #' @examplesIf pyimp_available()
@@ -84,7 +87,7 @@ pyimp_cpfa <- function(x, y, z = NULL, model = c("parafac", "parafac2", "pca"), 
   positive <- if (is.null(positive)) (if (length(classes) == 2) classes[2]) else as.character(positive)
   result <- call_python(
     "workflow.cpfa",
-    c(study$data, list(splits = read_splits(splits, study$samples$count))),
+    c(study$data, list(splits = read_splits(splits, study$samples))),
     c(study$options, list(nrep = nrep, ratio = ratio, align = align, seeds = unname(seeds), positive = positive)),
     workflow_names
   )
@@ -101,16 +104,21 @@ read_study <- function(given, extras) {
   if (length(extras) && !all(nzchar(names(extras) %||% ""))) refuse("Arguments after pcarot need names.")
   model <- check_choice(tolower(given$model), "model", c("parafac", "parafac2", "pca"))
   samples <- read_samples(given$x, "x", given$cmode, model == "parafac2", list(given$y, given$groups), given$z)
-  about <- if (isTRUE(samples$is_long)) columns_about(given) else vectors_about(given)
+  folds <- given$foldid
+  if (is.list(folds) && length(samples$names) && length(unlist(lapply(folds, names)))) {
+    refuse("The folds in a list go by position among the training samples. Drop their names, or give one vector.")
+  }
+  by_sample <- c(if (!isTRUE(samples$is_long)) mget(c("y", "z", "groups"), given), list(foldid = if (!is.list(folds)) folds))
+  by_sample <- match_rows(c(list(x = samples), by_sample))
+  about <- if (isTRUE(samples$is_long)) columns_about(given) else vectors_about(by_sample)
   classes <- levels(droplevels(about$y))
   if (length(given$family) == 1) {
     check_choice(given$family, "family, for this y,", if (length(classes) > 2) "multinomial" else "binomial")
   }
   cmode <- samples$axis %||% if (length(samples$levels) == 1) 1L else length(samples$levels) + 1L
-  folds <- given$foldid
   data <- list(
     x = samples$X, modes = mode_labels(samples, model), cmode = cmode - 1L,
-    foldid = if (is.list(folds)) lapply(unname(folds), as_folds) else as_folds(folds),
+    foldid = if (is.list(folds)) lapply(unname(folds), as_folds) else as_folds(by_sample$foldid),
     parallel = n_jobs(given$parallel, given$cl)
   )
   options <- list(
@@ -126,7 +134,8 @@ read_study <- function(given, extras) {
     y = no_samples(about$y), classes = classes, levels = samples$levels, cmode = cmode,
     covariates = about$covariates, is_long = isTRUE(samples$is_long)
   )
-  list(data = c(data, about$data), options = c(options, mget(as_given, given)), samples = samples, layout = layout)
+  options <- c(options, mget(as_given, given))
+  list(data = c(data, about$data), options = options, samples = samples, layout = layout, z = by_sample$z)
 }
 
 columns_about <- function(given) {
@@ -141,8 +150,8 @@ vectors_about <- function(given) {
     z <- as.data.frame(z)
     names(z) <- paste0("z", seq_along(z))
   }
-  groups <- if (!is.null(given$groups)) as_labels(given$groups)
-  list(y = y, covariates = colnames(z), data = list(y = as_labels(y), z = read_covariates(z, "z"), groups = groups))
+  labels <- Map(as_given_labels, given[c("y", "groups")], c("y", "groups"))
+  list(y = y, covariates = colnames(z), data = c(labels, list(z = read_covariates(z, "z"))))
 }
 
 read_grids <- function(parameters) {
@@ -155,7 +164,8 @@ read_grids <- function(parameters) {
 
 as_folds <- function(folds) if (!is.null(folds)) as_numbers(as.integer(factor(folds)), "foldid")
 
-read_splits <- function(splits, count) {
+read_splits <- function(splits, samples) {
+  count <- samples$count
   if (is.null(splits)) return(NULL)
   lapply(unname(splits), function(pair) {
     if (!is.list(pair) || length(pair) != 2) {
@@ -163,7 +173,9 @@ read_splits <- function(splits, count) {
     }
     if (setequal(names(pair), c("train", "test"))) pair <- pair[c("train", "test")]
     lapply(unname(pair), function(ids) {
-      if (is.logical(ids) && length(ids) == count && !anyNA(ids)) ids <- which(ids)
+      if (is.logical(ids) && length(ids) == count && !anyNA(ids)) {
+        ids <- which(ids[level_positions(names(ids), samples$names, "splits")])
+      }
       as.array(check_positions(ids, "splits", count) - 1L)
     })
   })
@@ -187,6 +199,20 @@ workflow_result <- function(result, study, class, ...) {
 #' @param metric The measures to draw.
 #' @export
 plot.pyimp_cpfa <- function(x, metric = "acc", ...) draw_result(x, "plot", list(metric = metric))
+
+#' @export
+`$.pyimp_cpfa` <- function(x, name) {
+  if (!name %in% c("measure", "descriptive")) return(NextMethod())
+  table <- x[["measures"]]
+  models <- paste0("fac.", table$nfac, tolower(table$method))
+  metrics <- c("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
+  cells <- list(factor(models, unique(models)), table$replication)
+  values <- unlist(lapply(table[metrics], tapply, cells, identity))
+  measure <- aperm(array(values, c(lengths(lapply(cells, unique)), length(metrics))), c(1, 3, 2))
+  dimnames(measure) <- list(unique(models), metrics, NULL)
+  if (name == "measure") return(measure)
+  lapply(list(mean = mean, median = stats::median, sd = stats::sd), function(f) apply(measure, 1:2, f, na.rm = TRUE))
+}
 
 #' @export
 summary.pyimp_cpfa <- function(object, ...) object$descriptives

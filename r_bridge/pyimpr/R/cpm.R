@@ -15,12 +15,13 @@
 #' pyimp_cpm(c("no", "no", "yes", "yes"), c("no", "yes", "yes", "yes"))
 #' @export
 pyimp_cpm <- function(x, y, level = NULL, fbeta = NULL, prior = NULL) {
+  y <- match_rows(list(x = x, y = y))$y
   both <- c(as_classes(x, "x"), as_classes(y, "y"))
   # Without a factor's order to follow, a class that only `y` holds must be sorted in among the others.
   if (!is.factor(x) && !is.factor(y)) both <- factor(c(unlist(x), unlist(y)))
   level <- as.character(level %||% levels(if (nlevels(droplevels(both)) > 1) droplevels(both) else both))
   result <- call_python(
-    "workflow.cpm", list(x = as_labels(as_classes(x, "x")), y = as_labels(as_classes(y, "y"))),
+    "workflow.cpm", list(x = as_given_labels(x, "x"), y = as_given_labels(y, "y")),
     list(level = level, fbeta = fbeta, prior = prior), c(x = "truth", y = "predicted")
   )
   dimnames(result$cm) <- list(truth = level, predicted = level)

@@ -31,6 +31,7 @@ as_scalar <- function(x) if (is_whole(x)) as.integer(x) else x
 
 # A double array, with NaN for every NA: R's own NA is a signalling NaN, or for integers a huge number.
 as_numbers <- function(x, name) {
+  if (is_sparse(x)) x <- as.matrix(x)
   if (!is.numeric(x) && !is.logical(x)) {
     refuse(name, " must hold numbers; got ", if (is.array(x)) typeof(x) else class(x)[1], ".")
   }
@@ -43,11 +44,18 @@ as_codes <- function(kind, codes, levels) {
   tagged(kind, as.array(replace(codes, is.na(codes), 0L) - 1L), as.list(levels))
 }
 
-# Labels of any type as text, with None for NA.
-as_labels <- function(x) {
+# Labels of any type as text, with None for NA. If they are `declared` by a factor, near duplicates are meant.
+as_labels <- function(x, declared = FALSE) {
   x <- factor(x)
-  as_codes("text", as.integer(x), levels(x))
+  if (declared) x <- factor(x, sort(enc2utf8(levels(x)), method = "radix"))
+  as_codes(if (declared) "factor" else "text", as.integer(x), levels(x))
 }
+
+is_declared <- function(x) is.factor(if (is.data.frame(x)) x[[1]] else x)
+
+as_given_labels <- function(x, name) if (!is.null(x)) as_labels(as_classes(x, name), is_declared(x))
+
+is_sparse <- function(x) isS4(x) && methods::is(x, "sparseMatrix")
 
 as_frame <- function(columns) tagged("frame", as.list(names(columns)), unname(columns))
 

@@ -4,14 +4,25 @@
 #' never refitted, and many shuffles go into each call of its `predict()`. Columns reach it in their own
 #' types, so a factor moves as one feature and a formula's transformations are recomputed.
 #'
+#' @section What a model says about itself:
+#' Models from stats, MASS, mgcv, lme4, nlme, glmnet, e1071, nnet, rpart, randomForest, ranger, gbm, xgboost and
+#' survival are asked for their classes, link, offsets, training weights and own rule for labels, such as a
+#' forest's `cutoff`. A transformed response is transformed as in training. Where the model does not say, the
+#' error names the argument that does.
+#'
 #' @param model A stepwise model of this package; any R model with a `predict()` method; or a function of a
 #'   table of rows that returns numbers, classes or class probabilities.
-#' @param data A data frame or matrix of rows to evaluate, best held out from training. A stepwise model uses
-#'   its training rows if there is none.
-#' @param y The responses, or the name(s) of their columns. A model with a formula needs none. Rows without a
-#'   response are dropped.
-#' @param ... Further arguments of `predict()`, such as `type = "prob"`. A `glm` gets `type = "response"`.
+#' @param data A data frame, matrix or sparse matrix of rows to evaluate, best held out from training. A
+#'   stepwise model uses its training rows if there is none.
+#' @param y The responses, or the name(s) of their columns; for a survival model a `Surv` object, or time and
+#'   event. A model with a formula needs none. Rows without a response are dropped. Like `sample_weight` and
+#'   `groups`, `y` is matched to `data` by name where both have names.
+#' @param ... Further arguments of `predict()`, such as `s = "lambda.min"`. For glmnet, `newoffset` names the
+#'   offset's column.
+#' @param classes The label in `y` of each of the model's classes, in its order. Needed only where the model
+#'   does not record them, or knows them by other labels.
 #' @param loss One or several of `"mse"` (the default for numbers), `"classifcost"` (the default for classes),
+#'   `"concordance"` (the default for survival),
 #'   `"classiferror"`, `"mincost"`, `"binodeviance"`, `"exponential"`, `"hinge"`, `"logit"`, `"quadratic"`, or
 #'   a scorer of scikit-learn such as `"neg_log_loss"`, `"roc_auc"` or `"r2"`. Or a function that returns one
 #'   number: `function(y, predicted, w)` for numbers, and `function(C, S, w, cost)` for classes, where the
@@ -50,7 +61,7 @@
 #' @export
 pyimp_permutation_importance <- function(model, data = NULL, y = NULL, ..., loss = NULL, n_repeats = 10,
                                          features = NULL, feature_groups = NULL, sample_weight = NULL,
-                                         groups = NULL, prior = NULL, cost = NULL,
+                                         groups = NULL, classes = NULL, prior = NULL, cost = NULL,
                                          prediction_for_missing = "median", conditional = NULL,
                                          categorical_features = NULL, train = NULL, parallel = FALSE,
                                          verbose = TRUE) {
@@ -58,23 +69,24 @@ pyimp_permutation_importance <- function(model, data = NULL, y = NULL, ..., loss
   if (inherits(model, "pyimp_result") && !inherits(model, "pyimp_stepwise")) {
     refuse("model is a ", class(model)[1], ". For the components of multiway data, use pyimp_pficpfa().")
   }
-  table <- if (!is.null(data)) as.data.frame(data)
+  column <- function(x) if (is_column_name(x)) columns_of(data, x, "data")[[1]] else x
+  beside <- unlist(Filter(is_column_name, list(sample_weight, groups)))
+  rows <- match_given(data, list(y = y, sample_weight = sample_weight, groups = groups))
   task <- if (inherits(model, "pyimp_stepwise")) {
-    check_no_dots(...)
-    stepwise_task(model, table, y, train)
+    if (is.null(classes)) check_no_dots(...) else check_no_dots(classes = classes)
+    stepwise_task(model, data, rows$y, train)
   } else {
-    beside <- Filter(is_column_name, list(sample_weight, groups))
-    r_model_task(model, data, y, train, unlist(beside), list(...))
+    r_model_task(model, data, rows$y, train, beside, list(...), classes)
   }
   classes <- levels(task$y)
-  loss <- read_losses(loss %||% task$loss, classes, task$held)
+  loss <- read_losses(loss, classes, task$held)
   uses_r <- !inherits(model, "pyimp_stepwise") || any(vapply(loss, is.list, NA))
-  column <- function(x) if (is_column_name(x)) columns_of(table, x, "data")[[1]] else x
-  chosen <- function(x, name) column_names(x, name, names(table) %||% model$X)
+  all <- if (is.null(data)) model$X else colnames(data) %||% task$columns
+  chosen <- function(x, name) column_names(x, name, all)
   arguments <- list(
     loss = if (length(loss)) as_mapping(loss), cost = read_cost(cost, classes),
-    sample_weight = if (!is.null(sample_weight)) as_numbers(column(sample_weight), "sample_weight"),
-    groups = if (!is.null(groups)) as_labels(column(groups)),
+    sample_weight = if (!is.null(sample_weight)) as_numbers(column(rows$sample_weight), "sample_weight"),
+    groups = as_given_labels(column(rows$groups), "groups"),
     random_state = state, parallel = if (uses_r) 1L else n_jobs(parallel)
   )
   options <- c(mget(c("n_repeats", "prediction_for_missing", "conditional", "verbose")), list(
@@ -94,13 +106,20 @@ permutation_result <- function(result, y) {
   structure(result, class = c("pyimp_permutation_importance", "pyimp_result"))
 }
 
+# Columns named by text are in the order of `data` already.
+match_given <- function(data, inputs) {
+  values <- Filter(function(x) !is.null(x) && !is_column_names(x, data), inputs)
+  inputs[names(values)] <- match_rows(c(list(data = data), values))[-1]
+  inputs
+}
+
 is_column_names <- function(x, table) is.character(x) && length(x) != NROW(table)
 
 is_column_name <- function(x) is.character(x) && length(x) == 1
 
 column_names <- function(x, name, all) {
   if (is.null(x)) return(NULL)
-  if (is.logical(x) && length(x) == length(all) && !anyNA(x)) x <- which(x)
+  if (is.logical(x) && length(x) == length(all) && !anyNA(x)) x <- which(x[level_positions(names(x), all, name)])
   as.list(unname(if (is.character(x)) x else all[check_positions(x, name, length(all))]))
 }
 
@@ -137,7 +156,7 @@ stepwise_task <- function(model, data, y, train) {
   responses <- function(table, y, name) {
     if (is.null(table) && is.null(y)) return(NULL)
     values <- read_response(y %||% model$Y, table, name)
-    if (is_classifier) as_labels(as_classes(values, "y")) else read_covariates(values, "y")
+    if (is_classifier) as_given_labels(values, "y") else read_covariates(values, "y")
   }
   list(
     y = if (is_classifier) factor(character(), model$layout$classes),

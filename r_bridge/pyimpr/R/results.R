@@ -11,6 +11,15 @@ show_result <- function(x, table, heading, most = 24) {
 
 ranked <- function(table) `rownames<-`(table[order(-table$importance), , drop = FALSE], NULL)
 
+# R's partial matching would answer code written for the original packages with a different table, or NULL.
+#' @export
+`$.pyimp_result` <- function(x, name) {
+  if (!name %in% names(x)) {
+    refuse("A ", class(x)[1], " has no ", quoted(name), ". It has ", quoted(setdiff(names(x), "state")), ".")
+  }
+  x[[name]]
+}
+
 #' @export
 as.data.frame.pyimp_result <- function(x, ...) x$importance
 

@@ -5,7 +5,8 @@
 #' Says which columns of a table with one row for each cell are the sample, the modes and the value. Pass the
 #' result as `x`; then `y`, `z` and `groups` name other columns, which are constant within a sample.
 #'
-#' Samples and levels are put in the order of a factor's levels, and otherwise sorted. A cell with no row is
+#' Samples and levels are put in the order of a factor's levels, and otherwise sorted. Constraints that depend
+#' on that order, such as `"smooth"`, need numbers, dates or levels that you have ordered. A cell with no row is
 #' missing. For Parafac2 each sample has just those levels of the first mode that it has rows for.
 #'
 #' @param table A data frame.
@@ -20,20 +21,18 @@
 pyimp_long_table <- function(table, sample, modes, value) {
   columns_of(table, c(sample, modes, value), "table")
   table <- as.data.frame(table)
-  for (key in c(sample, modes)) {
-    column <- table[[key]]
-    # A radix sort does not depend on the locale.
-    if (is.character(column)) column <- factor(column, sort(unique(column), method = "radix"))
-    table[[key]] <- factor(column)
-  }
-  table <- table[order(table[[sample]]), , drop = FALSE]
-  structure(list(table = table, sample = sample, modes = modes, value = value), class = "pyimp_long_table")
+  # A radix sort does not depend on the locale.
+  ranks <- order(table[[sample]], method = "radix")
+  roles <- list(sample = sample, modes = modes, value = value)
+  roles$is_sorted <- !identical(unique(table[[sample]]), unique(table[[sample]][ranks]))
+  structure(c(list(table = table[ranks, , drop = FALSE]), roles), class = "pyimp_long_table")
 }
 
 # Returns `X` ready to cross; the samples' `count`, `names` and `axis`; and the other modes' `levels`, by name.
 # The first mode of `ragged` samples has no levels in common. `labels` and `numbers` name columns of a long table.
 read_samples <- function(x, name, cmode = NULL, ragged = TRUE, labels = NULL, numbers = NULL) {
   if (inherits(x, "pyimp_long_table")) return(read_long_table(x, labels, numbers))
+  counted <- is_counted(x)
   x <- as_array(x)
   if (is.list(x)) return(read_slices(x, name, ragged))
   if (length(dim(x)) < 2) refuse(name, " must be an array, a list of matrices or a pyimp_long_table().")
@@ -41,21 +40,26 @@ read_samples <- function(x, name, cmode = NULL, ragged = TRUE, labels = NULL, nu
   levels <- dimnames(x) %||% vector("list", length(dim(x)))
   shared <- levels[-cmode]
   if (ragged) shared[1] <- list(NULL)
-  list(
-    X = as_numbers(x, name), count = dim(x)[cmode], names = levels[[cmode]], axis = cmode,
+  as_samples(
+    X = as_numbers(x, name), count = dim(x)[cmode], names = levels[[cmode]], axis = cmode, is_counted = counted,
     levels = shared, sizes = dim(x)[-cmode]
   )
 }
 
-as_array <- function(x) if (is.data.frame(x)) as.matrix(x) else x
+as_samples <- function(...) structure(list(...), class = "pyimp_samples")
+
+as_array <- function(x) if (is.data.frame(x) || is_sparse(x)) as.matrix(x) else x
 
 read_slices <- function(x, name, ragged) {
   if (!length(x)) refuse(name, " holds no samples.")
   slices <- lapply(x, as_array)
   levels <- dimnames(slices[[1]]) %||% vector("list", length(dim(slices[[1]])))
+  for (mode in which(!lengths(levels))) {
+    levels[mode] <- list(Find(length, lapply(slices, function(each) dimnames(each)[mode][[1]])))
+  }
   if (ragged) levels[1] <- list(NULL)
   labels <- sprintf("Sample %d of %s", seq_along(x), name)
-  list(
+  as_samples(
     X = unname(Map(function(slice, label) as_numbers(in_order(slice, levels, label), label), slices, labels)),
     count = length(x), names = names(x), levels = levels, sizes = dim(slices[[1]])
   )
@@ -69,41 +73,26 @@ read_long_table <- function(x, labels, numbers) {
   columns <- function(names) columns_of(x$table, as.character(names), "The long table")
   numbers <- columns(union(x$value, setdiff(numbers, keys)))
   table <- as_frame(c(
-    lapply(columns(keys), function(key) as_codes("factor", as.integer(key), levels(key))),
+    lapply(columns(keys), as_key),
     Map(as_numbers, numbers, sprintf("Column '%s'", names(numbers))),
-    lapply(columns(setdiff(unlist(labels), c(keys, names(numbers)))), as_labels)
+    lapply(columns(setdiff(unlist(labels), c(keys, names(numbers)))), as_given_labels, "The long table")
   ))
   roles <- list(table = table, sample = x$sample, modes = as.list(x$modes), value = as.list(x$value))
   modes <- c(x$modes, if (length(x$value) > 1) "variable")
-  samples <- levels(x$table[[x$sample]])
-  list(
+  samples <- unique(as.character(x$table[[x$sample]]))
+  as_samples(
     X = tagged("object", "LongTable", as_mapping(roles)), count = length(samples), names = samples,
-    levels = setNames(vector("list", length(modes)), modes), is_long = TRUE,
-    sizes = c(vapply(x$table[x$modes], nlevels, 1L), if (length(x$value) > 1) length(x$value))
+    levels = setNames(vector("list", length(modes)), modes), is_long = TRUE, is_sorted = x$is_sorted,
+    sizes = c(lengths(lapply(x$table[x$modes], unique)), if (length(x$value) > 1) length(x$value))
   )
 }
 
-# Puts an array's modes and levels in the order of `levels`, wherever both have names.
-in_order <- function(x, levels, name) {
-  own <- dimnames(x)
-  if (length(own) != length(levels)) return(x)
-  modes <- match(names(levels), names(own), incomparables = "")
-  # The samples' mode has no name in `levels`, and takes the place that is left.
-  if (sum(is.na(modes)) == 1) modes[is.na(modes)] <- setdiff(seq_along(own), modes)[1]
-  if (length(modes) && !anyNA(modes) && !anyDuplicated(modes) && is.unsorted(modes)) x <- aperm(x, modes)
-  picks <- Map(level_positions, dimnames(x), levels, name)
-  if (all(vapply(picks, isTRUE, NA))) x else do.call(`[`, c(list(x), unname(picks), drop = FALSE))
-}
-
-level_positions <- function(own, wanted, name) {
-  if (is.null(own) || is.null(wanted) || identical(own, wanted)) return(TRUE)
-  if (length(absent <- setdiff(wanted, own))) {
-    refuse(name, " lacks the level(s) ", quoted(utils::head(absent, 10)), ". Add them, as NA if unknown.")
-  }
-  if (anyDuplicated(own) || anyDuplicated(wanted)) {
-    refuse("The levels of ", name, " repeat a name, so they cannot be matched. Make the names distinct.")
-  }
-  match(wanted, own)
+# Text stays text, so that pyimp sees that nobody chose its order. Numbers and dates have an order of their own.
+as_key <- function(key) {
+  if (is.character(key)) return(as_labels(key))
+  kind <- if (is.factor(key) && !is.ordered(key)) "factor" else "ordered"
+  key <- factor(key)
+  as_codes(kind, as.integer(key), levels(key))
 }
 
 # The name and level labels of each mode for tables and figures: dimnames, or else positions from 1.

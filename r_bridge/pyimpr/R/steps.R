@@ -85,6 +85,9 @@ read_constraints <- function(const, extras, samples, model) {
     if (setting == "peak_range" && !is.null(value)) {
       value[] <- check_positions(value, name, c(samples$sizes, samples$count)[match(mode, letters)]) - 1L
     }
+    if (setting != "peak_range") {
+      value <- in_order(value, list(c(levels, list(samples$names))[[match(mode, letters)]], NULL), name)
+    }
     modes[[mode]][[setting]] <- value
   }
   modes <- Filter(length, modes)

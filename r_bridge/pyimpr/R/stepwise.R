@@ -54,10 +54,11 @@ pyimp_SCA <- function(Training_data, X, Y, Nmin = 5, alpha = 0.05, resolution = 
 pyimp_SCE_classifier <- function(Training_data, X, Y, mfeature = NULL, Nmin = 5, Ntree = 100, alpha = 0.05,
                                  class_weight = NULL, verbose = FALSE, parallel = TRUE) {
   check_roles(X, Y)
-  y <- as_classes(columns_of(Training_data, Y, "Training_data"), "Y")
+  labels <- columns_of(Training_data, Y, "Training_data")
+  y <- as_classes(labels, "Y")
   classes <- levels(droplevels(y))
   data <- list(
-    X = numeric_columns(Training_data, X, "Training_data"), Y = as_labels(y),
+    X = numeric_columns(Training_data, X, "Training_data"), Y = as_given_labels(labels, "Y"),
     random_state = random_state(), parallel = n_jobs(parallel)
   )
   class_weight <- by_class(class_weight, "class_weight", classes)

@@ -29,13 +29,13 @@ pyimp_tunecpfa <- function(x, y, z = NULL, model = c("parafac", "parafac2", "pca
   study <- read_study(environment(), list(...))
   data <- c(study$data, list(random_state = random_state(r_compatible)))
   result <- call_python("workflow.tunecpfa", data, study$options, workflow_names)
-  workflow_result(result, study, "pyimp_tunecpfa", training = list(x = x, z = if (!is.character(z)) z))
+  workflow_result(result, study, "pyimp_tunecpfa", training = list(x = x, z = study$z))
 }
 
 #' @rdname pyimp_tunecpfa
 #' @param object A result of `pyimp_tunecpfa()`.
 #' @param newdata,newdata.z New samples and their covariates, laid out as `x` and `z` were; by default those.
-#'   Modes, levels and covariates that have names are matched by name.
+#'   Samples, modes, levels and covariates that have names are matched by name.
 #' @param type What to predict.
 #' @param threshold With two classes, the probability that the second must exceed; by default 0.5.
 #' @export
@@ -45,6 +45,7 @@ predict.pyimp_tunecpfa <- function(object, newdata = NULL, newdata.z = NULL, met
   type <- check_choice(type, "type", c("response", "prob", "classify.weights"))
   if (is.null(newdata)) newdata.z <- newdata.z %||% object$training$z
   samples <- read_new_samples(object, newdata %||% object$training$x, "newdata")
+  newdata.z <- match_rows(list(newdata = samples, newdata.z = newdata.z))$newdata.z
   data <- list(tuned = state_of(object), newdata = samples$X, newdata.z = read_covariates(newdata.z, "newdata.z"))
   matrices <- function(task, ...) {
     tables <- call_python(task, c(data, list(...)), renamed = c(newdata = "X", newdata.z = "z"))

@@ -64,6 +64,7 @@ plot.pyimp_importance <- function(x, ...) draw_result(x, "plot", list(...))
 #' @export
 pyimp_evaluate <- function(object, Testing_data = NULL, Training_data = NULL, digits = NULL) {
   if (is.numeric(object) || is.data.frame(object)) {
+    Testing_data <- match_rows(list(object = object, Testing_data = Testing_data))$Testing_data
     data <- list(model = read_covariates(object, "object"), X = read_covariates(Testing_data, "Testing_data"))
   } else {
     check_stepwise(object)

@@ -50,7 +50,8 @@ pyimp_cpfa(
 sample; for PCA also a matrix with samples in rows; or a \code{\link[=pyimp_long_table]{pyimp_long_table()}}. Its dimnames label the
 tables and figures, and \code{NA} marks a missing cell.}
 
-\item{y}{The class of each sample, at least three samples to a class.}
+\item{y}{The class of each sample, at least three samples to a class. Like \code{z}, \code{groups} and \code{foldid}, it is
+matched to \code{x} by name where both name the samples.}
 
 \item{z}{Numeric covariates, a row for each sample, to use beside the components.}
 
@@ -131,6 +132,8 @@ A list of class \code{pyimp_cpfa}, with
 \item{predictions}{The true and the predicted class of each test sample.}
 \item{tuning}{The tuned parameters and their cross-validated error.}
 \item{trainIDs, testIDs}{The samples' positions, for each replication.}
+
+\verb{$descriptive} and \verb{$measure} give the tables in the shape that the package cpfa does.
 }
 \description{
 Each replication splits the samples, fits a component model for each \code{nfac} to the training set, tunes

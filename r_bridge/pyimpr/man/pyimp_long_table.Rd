@@ -23,7 +23,8 @@ Says which columns of a table with one row for each cell are the sample, the mod
 result as \code{x}; then \code{y}, \code{z} and \code{groups} name other columns, which are constant within a sample.
 }
 \details{
-Samples and levels are put in the order of a factor's levels, and otherwise sorted. A cell with no row is
+Samples and levels are put in the order of a factor's levels, and otherwise sorted. Constraints that depend
+on that order, such as \code{"smooth"}, need numbers, dates or levels that you have ordered. A cell with no row is
 missing. For Parafac2 each sample has just those levels of the first mode that it has rows for.
 }
 \examples{

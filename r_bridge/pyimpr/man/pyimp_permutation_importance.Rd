@@ -16,6 +16,7 @@ pyimp_permutation_importance(
   feature_groups = NULL,
   sample_weight = NULL,
   groups = NULL,
+  classes = NULL,
   prior = NULL,
   cost = NULL,
   prediction_for_missing = "median",
@@ -32,15 +33,18 @@ pyimp_permutation_importance(
 \item{model}{A stepwise model of this package; any R model with a \code{predict()} method; or a function of a
 table of rows that returns numbers, classes or class probabilities.}
 
-\item{data}{A data frame or matrix of rows to evaluate, best held out from training. A stepwise model uses
-its training rows if there is none.}
+\item{data}{A data frame, matrix or sparse matrix of rows to evaluate, best held out from training. A
+stepwise model uses its training rows if there is none.}
 
-\item{y}{The responses, or the name(s) of their columns. A model with a formula needs none. Rows without a
-response are dropped.}
+\item{y}{The responses, or the name(s) of their columns; for a survival model a \code{Surv} object, or time and
+event. A model with a formula needs none. Rows without a response are dropped. Like \code{sample_weight} and
+\code{groups}, \code{y} is matched to \code{data} by name where both have names.}
 
-\item{...}{Further arguments of \code{predict()}, such as \code{type = "prob"}. A \code{glm} gets \code{type = "response"}.}
+\item{...}{Further arguments of \code{predict()}, such as \code{s = "lambda.min"}. For glmnet, \code{newoffset} names the
+offset's column.}
 
 \item{loss}{One or several of \code{"mse"} (the default for numbers), \code{"classifcost"} (the default for classes),
+\code{"concordance"} (the default for survival),
 \code{"classiferror"}, \code{"mincost"}, \code{"binodeviance"}, \code{"exponential"}, \code{"hinge"}, \code{"logit"}, \code{"quadratic"}, or
 a scorer of scikit-learn such as \code{"neg_log_loss"}, \code{"roc_auc"} or \code{"r2"}. Or a function that returns one
 number: \verb{function(y, predicted, w)} for numbers, and \verb{function(C, S, w, cost)} for classes, where the
@@ -55,6 +59,9 @@ the model's predictors that are in no group.}
 
 \item{sample_weight, groups}{A weight for each row, and a label for rows that belong together, such as one
 patient's. Either may be the name of a column.}
+
+\item{classes}{The label in \code{y} of each of the model's classes, in its order. Needed only where the model
+does not record them, or knows them by other labels.}
 
 \item{prior}{Each class's share of the weight, named or in the order of the levels; or \code{"empirical"} or
 \code{"uniform"}.}
@@ -95,6 +102,14 @@ Measures how much a fitted model's loss rises when a feature is shuffled among t
 never refitted, and many shuffles go into each call of its \code{predict()}. Columns reach it in their own
 types, so a factor moves as one feature and a formula's transformations are recomputed.
 }
+\section{What a model says about itself}{
+
+Models from stats, MASS, mgcv, lme4, nlme, glmnet, e1071, nnet, rpart, randomForest, ranger, gbm, xgboost and
+survival are asked for their classes, link, offsets, training weights and own rule for labels, such as a
+forest's \code{cutoff}. A transformed response is transformed as in training. Where the model does not say, the
+error names the argument that does.
+}
+
 \examples{
 \dontshow{if (pyimp_available()) withAutoprint(\{ # examplesIf}
 set.seed(1)

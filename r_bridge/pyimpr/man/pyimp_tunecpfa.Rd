@@ -49,7 +49,8 @@ pyimp_tunecpfa(
 sample; for PCA also a matrix with samples in rows; or a \code{\link[=pyimp_long_table]{pyimp_long_table()}}. Its dimnames label the
 tables and figures, and \code{NA} marks a missing cell.}
 
-\item{y}{The class of each sample, at least three samples to a class.}
+\item{y}{The class of each sample, at least three samples to a class. Like \code{z}, \code{groups} and \code{foldid}, it is
+matched to \code{x} by name where both name the samples.}
 
 \item{z}{Numeric covariates, a row for each sample, to use beside the components.}
 
@@ -105,7 +106,7 @@ with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}
 \item{object}{A result of \code{pyimp_tunecpfa()}.}
 
 \item{newdata, newdata.z}{New samples and their covariates, laid out as \code{x} and \code{z} were; by default those.
-Modes, levels and covariates that have names are matched by name.}
+Samples, modes, levels and covariates that have names are matched by name.}
 
 \item{type}{What to predict.}
 

@@ -88,7 +88,7 @@ test_that("positions count from 1 in both directions", {
   expect_error(quick_cpfa(data$X, data$y, splits = list(list(0:40, 41:60))), "from 1 to 60")
   expect_error(
     quick_cpfa(data$X, data$y, splits = list(list(1:50, 51:60), list(1:50, 50:60))),
-    "element 2 of splits has sample 50 in both"
+    "splits[[2]] has sample 50 in both", fixed = TRUE
   )
 })
 
@@ -142,6 +142,8 @@ test_that("errors use R's names and leave the user's own text alone", {
   expect_error(quick_cpfa(data$X, data$y, compscale = "yes"), "must be TRUE or FALSE")
   expect_error(quick_cpfa(data$X, data$y[1:6]), "^x has 60 samples but y has 6\\..* name it with cmode\\.$")
   expect_error(quick_cpfa(data$X, c("True X [0] row 3", as.character(data$y[-1]))), "'True X [0] row 3'", fixed = TRUE)
+  expect_error(quick_cpfa(replace(data$X, 61:90, NA), data$y), "^Sample 3 of x is wholly missing \\(NA\\)")
+  expect_error(quick_cpfa(replace(data$X, 61, Inf), data$y), "^Sample 3 of x holds infinity.* by NA if")
   expect_error(quick_cpfa(data$X, data$y, nfac = 99), "^nfac=99 is more than")
   expect_error(quick_cpfa(data$X, data$y, nfold_count = 3), "Unknown argument: 'nfold_count'")
 })

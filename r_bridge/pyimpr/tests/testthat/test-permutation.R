@@ -44,7 +44,7 @@ test_that("a formula's transformations are recomputed, and its offset stays with
   expect_identical(result$importance$name, c("a", "odd name", "class"))
   plain <- lm(I(log(y) - c) ~ poly(a, 2) + `odd name` + class, table)
   expect_equal(result$importance$importance, rises(plain, table))
-  expect_error(shuffle(model, table[-1]), "data lacks the predictor poly\\(a, 2\\)")
+  expect_error(shuffle(model, table[-1]), "data lacks the predictor\\(s\\) 'a'")
 })
 
 test_that("a binomial glm predicts its own second level, however the rows are coded", {

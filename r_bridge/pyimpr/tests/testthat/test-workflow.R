@@ -90,7 +90,7 @@ test_that("new samples are matched by the names of their modes, levels and covar
   wanted <- predict(tuned, type = "prob")
   expect_equal(predict(tuned, aperm(x[6:1, , ], 3:1), z[2:1], type = "prob"), wanted)
   expect_equal(predict(tuned, lapply(1:60, function(i) x[(1:6 + i) %% 6 + 1, 5:1, i]), z, type = "prob"), wanted)
-  expect_error(predict(tuned, x[-1, , ], z), "newdata lacks the level\\(s\\) 'a b'")
+  expect_error(predict(tuned, x[-1, , ], z), "newdata .* lacks the level\\(s\\) \\['a b'\\]")
   expect_error(predict(tuned, x), "newdata.z has 0 column")
 })
 

@@ -4,8 +4,20 @@ import importlib
 import warnings
 from typing import Any
 
-from pyimpr_glue.crossing import RError, SessionStream, from_r, to_r
-from pyimpr_glue.wording import reword
+from pyimp._runtime.wording import speaking_r
+from pyimpr_glue.crossing import SessionStream, from_r, to_r
+
+# R's words for what messages mention besides the arguments of the call.
+TERMS = {
+    "True": "TRUE",
+    "False": "FALSE",
+    "NaN": "NA",
+    "n_components": "nfac",
+    "cpfa": "pyimp_cpfa()",
+    "tunecpfa": "pyimp_tunecpfa()",
+    "wilks_importance": "pyimp_importance()",
+    "LogRatio": "pyimp_log_ratio()",
+}
 
 
 def run(task: str, arguments: dict[str, Any], r_names: dict[str, Any]) -> dict[str, Any]:
@@ -14,8 +26,8 @@ def run(task: str, arguments: dict[str, Any], r_names: dict[str, Any]) -> dict[s
     `r_names` gives R's name for each Python argument that a message may mention.
     """
     module, name = task.split(".")
-    names, answer = from_r(r_names), {}
-    with warnings.catch_warnings(record=True) as caught:
+    answer = {}
+    with warnings.catch_warnings(record=True) as caught, speaking_r(TERMS | from_r(r_names)):
         # Python shows a warning once in a session; R users expect it from every call.
         warnings.filterwarnings("always", category=UserWarning)
         try:
@@ -25,7 +37,6 @@ def run(task: str, arguments: dict[str, Any], r_names: dict[str, Any]) -> dict[s
             if isinstance(stream := keywords.get("random_state"), SessionStream):
                 answer["stream"] = stream.state()
         except Exception as error:
-            text = str(error) if isinstance(error, RError) else reword(str(error), names)
-            answer["error"] = {"message": text, "type": type(error).__name__}
-    said = dict.fromkeys((reword(str(each.message), names), each.category.__name__) for each in caught)
+            answer["error"] = {"message": str(error), "type": type(error).__name__}
+    said = dict.fromkeys((str(each.message), each.category.__name__) for each in caught)
     return answer | {"warnings": [{"message": text, "type": kind} for text, kind in said]}

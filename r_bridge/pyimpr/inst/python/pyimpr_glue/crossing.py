@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import pyimp
 from pyimp._runtime.random import RSource
@@ -67,9 +68,15 @@ def _frame(names: list[str], columns: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1)
 
 
+def _factor(codes: np.ndarray, levels: list[Any], ordered: bool = False) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object), ordered)
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "mapping": lambda keys, values: dict(zip(keys, values, strict=True)),
-    "factor": lambda codes, levels: pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object)),
+    "factor": _factor,
+    "ordered": functools.partial(_factor, ordered=True),
+    "sparse": lambda x, i, p, shape: sparse.csc_array((x, i, p), shape=tuple(shape), copy=True),
     "text": lambda codes, levels: np.array([*levels, None], dtype=object)[codes],
     "frame": _frame,
     "square": lambda values, labels: pd.DataFrame(values, labels, labels),

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 import pyimp
+from pyimp._input.samples import LETTERS, Axis, Samples, is_alphabetical
+from pyimp.multiway import match_constraints
 from pyimp.workflow import CPFAResult, TunedCPFA
 from pyimpr_glue.crossing import packed, text
 from pyimpr_glue.figures import pixels
@@ -26,6 +28,15 @@ def _labelled(result: Fitted, modes: list[dict[str, Any]] | None) -> Fitted:
     return replace(result, layout=replace(result.layout, axes=axes))
 
 
+def _check_order(modes: list[dict[str, Any]] | None, const: Any) -> None:
+    """Refuse an order constraint on sorted dimnames, which do not cross with their array."""
+    if modes and const:
+        axes = [Axis(**mode) for mode in modes]
+        labelled = [(letter, axis.labels) for letter, axis in zip(LETTERS, axes, strict=False) if axis.labels]
+        in_doubt = tuple(letter for letter, labels in labelled if is_alphabetical(pd.Index(labels)))
+        match_constraints(const, Samples([], axes, alphabetical=in_doubt), ragged=False)
+
+
 def _common(result: CPFAResult | TunedCPFA) -> dict[str, Any]:
     levels = [None if axis.labels is None else text(axis.labels) for axis in result.layout.axes]
     return {"tuning": _from_one(result.tuning), "levels": levels, "state": packed(result)}
@@ -33,6 +44,7 @@ def _common(result: CPFAResult | TunedCPFA) -> dict[str, Any]:
 
 def cpfa(modes: list[dict[str, Any]] | None = None, **options: Any) -> dict[str, Any]:
     """Run `pyimp.cpfa`. Tables that few calls need are left to `table`."""
+    _check_order(modes, options.get("const"))
     result = _labelled(pyimp.cpfa(**options), modes)
     return {
         "measures": _from_one(result.measures),
@@ -51,6 +63,7 @@ def table(result: Any, name: str, **options: Any) -> pd.DataFrame:
 
 def tunecpfa(modes: list[dict[str, Any]] | None = None, **options: Any) -> dict[str, Any]:
     """Run `pyimp.tunecpfa`."""
+    _check_order(modes, options.get("const"))
     return _common(_labelled(pyimp.tunecpfa(**options), modes))
 
 

@@ -1,0 +1,60 @@
+# Extracted from test-labels.R:56
+
+# setup ------------------------------------------------------------------------
+library(testthat)
+test_env <- simulate_test_env(package = "pyimpr", path = "..")
+attach(test_env, warn.conflicts = FALSE)
+
+# prequel ----------------------------------------------------------------------
+needs_python()
+data <- multiway_data()
+ids <- paste0("s", 1:60)
+X <- `dimnames<-`(data$X, list(letter = letters[6:1], dose = c(1, 2, 5, 10, 20), sample = ids))
+y <- setNames(data$y, ids)
+z <- withr::with_seed(1, data.frame(age = as.integer(y) + rnorm(60), height = rnorm(60), row.names = ids))
+groups <- setNames(rep(1:30, each = 2), ids)
+folds <- setNames(rep(1:3, 20), ids)
+table <- `rownames<-`(table_data(60), ids)
+long <- as.data.frame.table(X, stringsAsFactors = FALSE)
+long$y <- y[long$sample]
+as_long <- function(table) pyimp_long_table(table, "sample", c("letter", "dose"), "Freq")
+tuned <- quick_tune(X, y, z)
+named <- function(column) setNames(table[[column]], ids)
+calls <- list(
+  cpfa = list(function(...) quick_cpfa(X, ...)$predictions, y = y, z = z, groups = groups),
+  tunecpfa = list(function(...) predict(quick_tune(X, ...), type = "prob"), y = y, z = as.matrix(z), foldid = folds),
+  predict = list(
+    function(...) predict(tuned, ..., type = "prob")[[1]][ids, ],
+    newdata = X, newdata.z = z
+  ),
+  cpm = list(function(...) pyimp_cpm(y, ...), y = setNames(rev(data$y), ids)),
+  evaluate = list(function(...) pyimp_evaluate(named("y"), ...), Testing_data = named("a")),
+  permutation = list(
+    function(...) {
+      withr::with_seed(1, pyimp_test(pyimp_permutation_importance(glm(class ~ a + b, binomial, table), table[1:2], ...)))
+    },
+    y = named("class"), sample_weight = named("c"), groups = groups, prior = c(low = 0.2, high = 0.8),
+    cost = matrix(c(0, 5, 1, 0), 2, dimnames = rep(list(c("low", "high")), 2))
+  )
+)
+reordered <- function(x) {
+  if (is.null(dim(x))) return(x[sample(length(x))])
+  x <- do.call(`[`, c(list(x), lapply(dim(x), sample), drop = FALSE))
+  if (length(dim(x)) > 2) aperm(x, sample(length(dim(x)))) else x
+}
+for (name in names(calls)) test_that(paste("reordering a labelled input of", name, "changes nothing"), {
+  run <- calls[[name]][[1]]
+  inputs <- calls[[name]][-1]
+  expected <- do.call(run, inputs)
+  withr::local_seed(1)
+  for (moved in c(as.list(names(inputs)), list(names(inputs)))) {
+    changed <- replace(inputs, moved, lapply(inputs[moved], reordered))
+    # The columns of z in training are features, whose order is the user's to choose.
+    if (!is.null(inputs$z)) changed$z <- changed$z[, colnames(z)]
+    expect_equal(do.call(run, changed), expected, label = toString(moved))
+  }
+})
+
+# test -------------------------------------------------------------------------
+shuffled <- as_long(long[withr::with_seed(1, sample(nrow(long))), ])
+expect_equal(predict(tuned, shuffled, z, type = "prob")[[1]][ids, ], predict(tuned, X, z, type = "prob")[[1]])
