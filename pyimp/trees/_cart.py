@@ -17,7 +17,7 @@ _BATCH_CELLS = 2**20
 _TIE = 1e-9
 
 
-class ForestSettings(NamedTuple):
+class Growth(NamedTuple):
     """How trees grow. Below the root, a node of at most `node_size` rows is not split."""
 
     mtry: int
@@ -40,14 +40,14 @@ class Batch(NamedTuple):
     draws: np.ndarray  # (n_trees, n_rows): how often each row is in each tree's sample.
 
 
-class _Presorted(NamedTuple):
+class _Data(NamedTuple):
     columns: np.ndarray  # (n_features, n_rows)
     order: np.ndarray  # (n_features, n_rows): the rows by ascending value.
     targets: np.ndarray  # (n_targets, n_rows)
     weights: np.ndarray
 
 
-class _ForestScratch(NamedTuple):
+class _Room(NamedTuple):
     lists: np.ndarray  # (2 * n_features, n_rows + 1): nodes at odd depths use the second half.
     mass: np.ndarray  # Weight times draws.
     size: np.ndarray
@@ -73,7 +73,7 @@ def _uniform(key: int, step: int) -> float:
 
 @inlined
 def _draw_sample(
-    rows: _Presorted, work: _ForestScratch, draws: np.ndarray, count_repeats: bool, key: int
+    rows: _Data, work: _Room, draws: np.ndarray, count_repeats: bool, key: int
 ) -> tuple[int, float]:
     """Draw a bootstrap sample, list its distinct rows by each feature, and return their number and mass."""
     n_rows = len(draws)
@@ -97,9 +97,7 @@ def _draw_sample(
 
 
 @inlined
-def _add_leaf(
-    rows: _Presorted, work: _ForestScratch, batch: Batch, node: int, members: np.ndarray, key: int
-) -> bool:
+def _add_leaf(rows: _Data, work: _Room, batch: Batch, node: int, members: np.ndarray, key: int) -> bool:
     """Record a leaf of the rows `members`, and return whether their targets differ.
 
     Its vote is the target with the largest mean, ties at random. One more candidate has what the means
@@ -128,13 +126,7 @@ def _add_leaf(
 
 @inlined
 def _best_cut(
-    rows: _Presorted,
-    work: _ForestScratch,
-    members: np.ndarray,
-    feature: int,
-    mean: np.ndarray,
-    mass: float,
-    least: float,
+    rows: _Data, work: _Room, members: np.ndarray, feature: int, mean: np.ndarray, mass: float, least: float
 ) -> tuple[float, int]:
     """Return the gain of the best cut of rows sorted by `feature`, and the number of rows on its left.
 
@@ -164,12 +156,7 @@ def _best_cut(
 
 @inlined
 def _best_split(
-    rows: _Presorted,
-    work: _ForestScratch,
-    mean: np.ndarray,
-    task: tuple[int, int, int, int],
-    mtry: int,
-    least: float,
+    rows: _Data, work: _Room, mean: np.ndarray, task: tuple[int, int, int, int], mtry: int, least: float
 ) -> tuple[int, int]:
     """Return the best of `mtry` random features and its cut. More are drawn while none has a cut."""
     first, start, stop, key = task
@@ -193,7 +180,7 @@ def _best_split(
 
 
 @inlined
-def _partition(work: _ForestScratch, feature: int, first: int, start: int, cut: int, stop: int) -> None:
+def _partition(work: _Room, feature: int, first: int, start: int, cut: int, stop: int) -> None:
     """Copy a node's sorted lists to the other half of `work.lists`, the left child's rows first."""
     n_features = len(work.features)
     for position in range(start, stop):
@@ -216,9 +203,7 @@ def _push(pending: np.ndarray, top: int, node: int, first: int, start: int, stop
 
 
 @lean_kernel
-def _grow(
-    rows: _Presorted, work: _ForestScratch, settings: ForestSettings, first_tree: int, batch: Batch
-) -> int:
+def _grow(rows: _Data, work: _Room, growth: Growth, first_tree: int, batch: Batch) -> int:
     """Fill `batch` with trees, and return the number of nodes.
 
     A node's random key depends on its path alone, so a larger node size gives a pruning of the same tree.
@@ -226,9 +211,9 @@ def _grow(
     zero: Any = np.int64(0)  # A literal 0 would compile each subroutine a second time.
     count, pending = zero, work.pending
     for tree in range(len(batch.roots)):
-        key = _mix(settings.seed, first_tree + tree)
-        stop, mass = _draw_sample(rows, work, batch.draws[tree], settings.count_repeats, key)
-        key, least = _mix(key, zero - 1), settings.least_share * mass
+        key = _mix(growth.seed, first_tree + tree)
+        stop, mass = _draw_sample(rows, work, batch.draws[tree], growth.count_repeats, key)
+        key, least = _mix(key, zero - 1), growth.least_share * mass
         batch.roots[tree] = count
         _push(pending, zero, count, zero, zero, stop, key)
         top = zero + _add_leaf(rows, work, batch, count, work.lists[0, :stop], key)
@@ -238,7 +223,7 @@ def _grow(
             node = pending[top, 0]
             task = pending[top, 1], pending[top, 2], pending[top, 3], pending[top, 4]
             first, start, stop, key = task
-            feature, cut = _best_split(rows, work, batch.mean[node], task, settings.mtry, least)
+            feature, cut = _best_split(rows, work, batch.mean[node], task, growth.mtry, least)
             if feature == LEAF:
                 continue
             members = work.lists[first + feature]
@@ -252,7 +237,7 @@ def _grow(
                 child_key = _mix(key, side)
                 differ = _add_leaf(rows, work, batch, count, members[begin:end], child_key)
                 _push(pending, top, count, len(work.features) - first, begin, end, child_key)
-                top += differ & (batch.size[count] > settings.node_size)
+                top += differ & (batch.size[count] > growth.node_size)
                 count += 1
             if top > waiting:
                 _partition(work, feature, first, start, cut, stop)
@@ -260,7 +245,7 @@ def _grow(
 
 
 def grow_batches(
-    X: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_trees: int, settings: ForestSettings
+    X: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_trees: int, growth: Growth
 ) -> Iterator[Batch]:
     """Yield the trees of a forest some at a time. Each batch overwrites the one before.
 
@@ -268,13 +253,13 @@ def grow_batches(
     """
     n_rows, n_features = X.shape
     columns = np.array(X.T, order="C")
-    rows = _Presorted(
+    rows = _Data(
         columns,
         np.argsort(columns, axis=1, kind="stable").astype(np.uint32),
         np.array(targets.T, dtype=np.float64, order="C"),
         weights / weights.max(),
     )
-    work = _ForestScratch(
+    work = _Room(
         lists=np.empty((2 * n_features, n_rows + 1), dtype=np.uint32),
         mass=np.empty(n_rows),
         size=np.empty(n_rows, dtype=np.uint32),
@@ -290,5 +275,5 @@ def grow_batches(
     roots, draws = np.empty(step, dtype=np.int32), np.empty((step, n_rows), dtype=np.uint32)
     for first in range(0, n_trees, step):
         trees = roots[: n_trees - first], draws[: n_trees - first]
-        count = _grow(rows, work, settings, first, Batch(*nodes, *trees))
+        count = _grow(rows, work, growth, first, Batch(*nodes, *trees))
         yield Batch._make([*(field[:count] for field in nodes), *trees])

@@ -41,7 +41,7 @@ class Binned(NamedTuple):
     n_classes: int
 
 
-class BinnedTrees(NamedTuple):
+class Splits(NamedTuple):
     """The first lane's trees. Bins up to `cut` go left, and a right child follows its left sibling."""
 
     feature: np.ndarray
@@ -231,7 +231,7 @@ def _send_down(
 
 
 @inlined
-def _add_leaf(nodes: BinnedTrees, node: int, G: Lanes, H: Lanes, one: Lanes, eta: Lanes) -> Lanes:
+def _add_leaf(nodes: Splits, node: int, G: Lanes, H: Lanes, one: Lanes, eta: Lanes) -> Lanes:
     """Record a leaf and return its value: the shrunken Newton step, or 0 if H < 1."""
     value = where(to_floats(H) >= one, eta * to_floats(0 - G) / (to_floats(H) + one), 0.0)
     nodes.feature[node] = nodes.left[node] = LEAF
@@ -249,7 +249,7 @@ def _push(state: State, top: int, node: int, depth: int, n_rows: int, G: Lanes, 
 
 
 @lean_kernel
-def boost(rows: Binned, state: State, draws: np.ndarray, nodes: BinnedTrees) -> int:
+def boost(rows: Binned, state: State, draws: np.ndarray, nodes: Splits) -> int:
     """Run some rounds, and return the number of nodes recorded.
 
     `draws` is uniform, of shape (n_trees, n_training_rows). A round has a tree for each class, or with

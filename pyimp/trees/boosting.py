@@ -7,7 +7,7 @@ import numpy as np
 
 from pyimp._input.options import random_source
 from pyimp.trees._lanes import WIDTH
-from pyimp.trees._newton import MAX_BINS, Binned, BinnedTrees, boost, new_state
+from pyimp.trees._newton import MAX_BINS, Binned, Splits, boost, new_state
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 # Updates of a histogram that one call of the kernel takes on, at most.
@@ -72,7 +72,7 @@ def boosted_classes(
 
 def _run(
     rows: Binned, settings: Sequence[Setting], stops: Sequence[int], seed: int
-) -> Iterator[tuple[int, np.ndarray, BinnedTrees]]:
+) -> Iterator[tuple[int, np.ndarray, Splits]]:
     """Yield the rounds done, the scores and the newest trees, now and then and at each of `stops`.
 
     All settings share their random draws, so that each gets the same trees as it would alone.
@@ -91,9 +91,9 @@ def _run(
     for stop in sorted({*stops, *range(step, max(stops), step)}):
         draws = source.uniform(((stop - done) * per_round, n_train))
         roots = np.empty(len(draws), dtype=np.int32)
-        count = boost(rows, state, draws, BinnedTrees(feature, cut, left, value, roots))
+        count = boost(rows, state, draws, Splits(feature, cut, left, value, roots))
         done = stop
-        yield done, scores, BinnedTrees(feature[:count], cut[:count], left[:count], value[:count], roots)
+        yield done, scores, Splits(feature[:count], cut[:count], left[:count], value[:count], roots)
 
 
 def _trees_per_round(rows: Binned) -> int:
@@ -140,7 +140,7 @@ def _bin_limits(column: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return limits[quantile[1:] > quantile[:-1]]
 
 
-def _table(nodes: BinnedTrees, dropped: np.ndarray, thresholds: np.ndarray) -> NodeTable:
+def _table(nodes: Splits, dropped: np.ndarray, thresholds: np.ndarray) -> NodeTable:
     """Return the trees as a table, less the lone leaves marked in `dropped`."""
     kept = np.ones(len(nodes.left), dtype=bool)
     kept[nodes.roots[dropped]] = False

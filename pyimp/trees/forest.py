@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pyimp._runtime.kernels import lean_kernel
-from pyimp.trees._cart import Batch, ForestSettings, grow_batches
+from pyimp.trees._cart import Batch, Growth, grow_batches
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 
@@ -34,9 +34,9 @@ def regression_forest(
     # A power of two scales exactly, and keeps squares of any unit from overflowing or vanishing.
     exponent = np.frexp(np.abs(y).max().astype(np.float64))[1]
     targets = np.ldexp(y, -exponent, dtype=np.float64)
-    settings = ForestSettings(max(X.shape[1] // 3, 1), node_size, True, seed)
+    growth = Growth(max(X.shape[1] // 3, 1), node_size, True, seed)
     totals, counts, tables = np.zeros(y.shape), np.zeros(len(y)), []
-    for batch in grow_batches(X, targets, np.ones(len(y)), n_trees, settings):
+    for batch in grow_batches(X, targets, np.ones(len(y)), n_trees, growth):
         tables.append(_table(batch, np.ldexp(batch.mean / n_trees, exponent)))
         _add_out_of_bag(tables[-1].leaves(X), batch.draws, batch.mean, totals, counts)
     totals[counts == 0] = targets.mean(axis=0)
@@ -82,7 +82,7 @@ def forest_votes(
     sizes, size_index = np.unique(node_sizes, return_inverse=True)
     stage = np.searchsorted(counts, np.arange(counts[-1]), side="right")
     votes = np.zeros((len(counts), len(X_new), len(sizes) + 1, len(class_weights)), dtype=np.int32)
-    # For a node of each size, how many of the settings would split it.
+    # For a node of each size, how many of the growth would split it.
     splitters = np.searchsorted(sizes, np.arange(len(X) + 1))
     for batch in _voting_batches(X, y, class_weights, int(counts[-1]), int(sizes[0]), seed, least_share):
         _add_votes(batch, X_new, splitters, stage, votes)
@@ -101,8 +101,8 @@ def _voting_batches(
 ) -> Iterator[Batch]:
     # The second of two indicators would only double every gain.
     indicators = y[:, None] == np.arange(1 if len(class_weights) == 2 else len(class_weights))
-    settings = ForestSettings(math.isqrt(X.shape[1]), node_size, False, seed, least_share)
-    return grow_batches(X, indicators, class_weights[y], n_trees, settings)
+    growth = Growth(math.isqrt(X.shape[1]), node_size, False, seed, least_share)
+    return grow_batches(X, indicators, class_weights[y], n_trees, growth)
 
 
 def _table(batch: Batch, value: np.ndarray) -> NodeTable:

@@ -5,7 +5,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pyimp.trees import _cart
-from pyimp.trees._cart import ForestSettings, grow_batches
+from pyimp.trees._cart import Growth, grow_batches
 from pyimp.trees.forest import forest_votes, regression_forest, voting_forest
 from pyimp.trees.table import LEAF
 
@@ -27,7 +27,7 @@ def one_tree(X, targets, weights, rules):
 @pytest.mark.parametrize("n_outputs", [1, 3])
 def test_a_tree_is_scikit_learns_on_the_same_sample(n_outputs):
     X, y = noisy_plane(300, 4, n_outputs)
-    tree = one_tree(X, y, np.ones(300), ForestSettings(4, 20, False, 0))
+    tree = one_tree(X, y, np.ones(300), Growth(4, 20, False, 0))
     peer = DecisionTreeRegressor(min_samples_split=21).fit(X, y, sample_weight=tree.draws[0]).tree_
 
     assert_array_equal(np.sort(tree.size), np.sort(peer.n_node_samples))
@@ -39,7 +39,7 @@ def test_squared_error_of_weighted_indicators_is_gini(share):
     X, y = noisy_plane(400, 3, 3)
     y = y.argmax(axis=1)
     weights = np.array([1.0, 2.3, 0.4])[y]
-    tree = one_tree(X, np.eye(3)[y], weights, ForestSettings(3, 30, False, 0, share))
+    tree = one_tree(X, np.eye(3)[y], weights, Growth(3, 30, False, 0, share))
     peer = (
         DecisionTreeClassifier(min_samples_split=31, min_weight_fraction_leaf=share)
         .fit(X, y, sample_weight=weights * tree.draws[0])
@@ -53,7 +53,7 @@ def test_squared_error_of_weighted_indicators_is_gini(share):
 @pytest.mark.parametrize("count_repeats", [False, True])
 def test_nodes_are_split_exactly_when_larger_than_the_node_size(count_repeats):
     X, y = noisy_plane(200, 2)
-    tree = one_tree(X, y, np.ones(200), ForestSettings(1, 8, count_repeats, 0))
+    tree = one_tree(X, y, np.ones(200), Growth(1, 8, count_repeats, 0))
 
     assert tree.size[0] == (200 if count_repeats else np.count_nonzero(tree.draws))
     assert_array_equal(tree.left != LEAF, tree.size > 8)
@@ -65,7 +65,7 @@ def test_the_root_is_split_whatever_the_node_size():
 
 def test_samples_are_bootstraps():
     X, y = noisy_plane(20, 1)
-    draws = next(grow_batches(X, y, np.ones(20), 3000, ForestSettings(1, 20, True, 0))).draws
+    draws = next(grow_batches(X, y, np.ones(20), 3000, Growth(1, 20, True, 0))).draws
 
     assert_array_equal(draws.sum(axis=1), 20)
     assert_allclose(draws.mean(axis=0), 1, atol=0.07)
@@ -75,7 +75,7 @@ def test_samples_are_bootstraps():
 def test_out_of_bag_predictions_average_the_trees_without_the_row():
     X, y = noisy_plane(60, 2, 2)
     forest, out_of_bag = fit(X, y, n_trees=3)
-    absent = next(grow_batches(X, y, np.ones(60), 3, ForestSettings(1, 5, True, 1))).draws == 0
+    absent = next(grow_batches(X, y, np.ones(60), 3, Growth(1, 5, True, 1))).draws == 0
     each = 3 * forest.nodes.value[forest.nodes.leaves(X)]
     expected = [
         each[trees, row].mean(axis=0) if trees.any() else y.mean(axis=0) for row, trees in enumerate(absent.T)
