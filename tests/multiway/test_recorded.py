@@ -33,15 +33,28 @@ def fit_as_recorded(name, case, **options):
         }
         constraints.append(Constraint(code, **matrices))
     estimator = Parafac2 if "parafac2" in name else Parafac
-    model = estimator(3, constraints=constraints, tol=args["ctol"], max_iter=args["maxit"], **options)
-    return model.fit(samples_of(name))
+    limits = {"tol": args["ctol"], "max_iter": args["maxit"]}
+    return estimator(3, constraints=constraints, **limits | options).fit(samples_of(name))
+
+
+@pytest.mark.parametrize(("name", "case"), FITS)
+def test_fits_from_given_starts_stop_when_r_does(name, case):
+    """A gain of 1e-13 is known to two digits only, so R's sweep lies between those of two close limits."""
+    early, late = (
+        fit_as_recorded(name, case, r_compatible=True, tol=factor * case["args"]["ctol"])
+        for factor in (1.03, 0.97)
+    )
+
+    assert early.n_iter_ <= case["outputs"]["iter"] <= late.n_iter_
+    assert early.converged_ == late.converged_ == (case["outputs"]["cflag"] == 0)
 
 
 @pytest.mark.parametrize(("name", "case"), FITS)
 def test_fits_from_given_starts_follow_r_sweep_for_sweep(name, case):
-    model, wanted = fit_as_recorded(name, case, r_compatible=True), case["outputs"]
+    wanted = case["outputs"]
+    model = fit_as_recorded(name, case, r_compatible=True, tol=1e-14, max_iter=wanted["iter"])
 
-    assert (model.n_iter_, model.converged_) == (wanted["iter"], wanted["cflag"] == 0)
+    assert model.n_iter_ == wanted["iter"]
     assert list(model.edf_.values()) == wanted["edf"]
     assert_allclose([model.sse_, model.r2_, model.gcv_], [wanted[key] for key in ("SSE", "Rsq", "GCV")], 1e-9)
     assert_allclose(model.core_consistency_, wanted["corcondia"], atol=1e-6)
