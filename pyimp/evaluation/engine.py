@@ -10,7 +10,7 @@ import numpy as np
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
-from pyimp.evaluation.losses import Loss, RowLoss, SampleLoss
+from pyimp.evaluation.losses import Loss, RankLoss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL, Table
 from pyimp.evaluation.models.evaluators import Evaluator, Outputs, StackedEvaluator
 from pyimp.evaluation.models.linear import LinearEvaluator
@@ -100,7 +100,7 @@ def measure(
 
 def _plan(job: Job, width: int, omits_rows: bool) -> _Plan:
     n_repeats, n_rows = job.design.donors.shape
-    needs_all_rows = omits_rows or any(isinstance(loss, SampleLoss) for loss in job.losses)
+    needs_all_rows = omits_rows or any(not isinstance(loss, RowLoss) for loss in job.losses)
     most = max(1, _TASK_CELLS // (8 * n_rows * max(1, width))) if needs_all_rows else n_repeats
     shuffles = _even(n_repeats, 1 if job.evaluator.by_copy else min(most, MAX_SHUFFLES))
     rows = _even(n_rows, max(1, job.evaluator.capacity // shuffles))
@@ -131,13 +131,22 @@ def _joined(parts: Sequence[Outputs], axis: int) -> Outputs:
 
 
 def _intact_loss(job: Job, loss: Loss, outputs: Outputs) -> np.ndarray:
-    if isinstance(loss, RowLoss):
-        return _row_losses(loss, outputs, job.truth, ALL)
+    if not isinstance(loss, SampleLoss):
+        return _row_losses(loss, {name: array[None] for name, array in outputs.items()}, job.truth, ALL)[0]
     return np.array(_sample_loss(job, loss, outputs, lambda: job.table.stack(ALL, 1, [])))
 
 
-def _row_losses(loss: RowLoss, outputs: Outputs, truth: Truth, rows: slice) -> np.ndarray:
-    losses = loss.function(outputs[loss.output], truth.y[rows])
+def _row_losses(loss: RowLoss | RankLoss, outputs: Outputs, truth: Truth, rows: slice) -> np.ndarray:
+    if isinstance(loss, RowLoss):
+        losses = loss.function(outputs[loss.output], truth.y[rows])
+    elif "complete" not in outputs:
+        losses = loss.function(outputs[loss.output], truth)
+    else:
+        weights = outputs["complete"] * truth.weights / _complete_weight(outputs, truth)[:, None]
+        pairs = zip(outputs[loss.output], weights, strict=True)
+        losses = np.vstack(
+            [loss.function(S[None], dataclasses.replace(truth, weights=own)) for S, own in pairs]
+        )
     if "complete" in outputs:
         losses = losses * outputs["complete"] / _complete_weight(outputs, truth)[..., None]
     return np.ascontiguousarray(losses, dtype=np.float64)
@@ -154,11 +163,14 @@ def _complete_weight(outputs: Outputs, truth: Truth) -> np.ndarray:
 
 def _sample_loss(job: Job, loss: SampleLoss, outputs: Outputs, data: Callable[[], object]) -> float:
     truth, judged = job.truth, outputs[loss.output] if loss.output else data()
-    if "complete" in outputs:
-        kept = np.flatnonzero(outputs["complete"])
+    counts = outputs.get("complete", np.ones(len(truth.y), dtype=bool))
+    # A scorer that calls the model gets the rows without a response too, with the weight 0.
+    counts = counts & truth.known if loss.output and truth.known is not None else counts
+    if not counts.all():
+        _complete_weight({"complete": counts}, truth)
+        kept = np.flatnonzero(counts)
         judged = outputs[loss.output][kept] if loss.output else job.table.take(judged, kept)
-        weights = truth.weights[kept] / _complete_weight(outputs, truth)
-        truth = dataclasses.replace(truth, y=truth.y[kept], weights=weights)
+        truth = truth.take(kept)
     value = np.asarray(loss.function(judged, truth))
     if value.size != 1 or value.dtype.kind not in "biuf":
         raise ValueError(f"A custom loss or scorer must return one number; got {value!r}.")
@@ -189,7 +201,7 @@ def _run(job: Job, plan: _Plan, features: Sequence[np.ndarray]) -> list[list[Ris
             predicted = _predicted(job, plan, samplers, donors, span)
             for sampler, own, outputs in zip(samplers, tallies, predicted, strict=True):
                 for loss, tally in zip(job.losses, own, strict=True):
-                    if isinstance(loss, RowLoss):
+                    if not isinstance(loss, SampleLoss):
                         tally.add_rows(_row_losses(loss, outputs, job.truth, span), donors, shuffles, span)
                     else:
                         tally.add_totals(_sample_losses(job, loss, outputs, sampler, donors), shuffles)

@@ -1,6 +1,7 @@
 """Losses: MATLAB's ten, scikit-learn's scorers, and the user's own."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,9 +12,9 @@ from sklearn.svm import SVR, LinearSVR
 
 from pyimp._input.labels import check_unique
 from pyimp._input.options import check_choice
-from pyimp.evaluation.models.describe import last_step
 from pyimp.evaluation.models.evaluators import Output, first_largest
-from pyimp.evaluation.models.model import Model
+from pyimp.evaluation.models.model import Model, Task, last_step
+from pyimp.evaluation.ranks import concordance
 from pyimp.evaluation.response import Truth, squeezed
 from pyimp.evaluation.scorers import call_scorer, replayed_scorer
 
@@ -68,7 +69,22 @@ class SampleLoss:
     sign: int = 1
 
 
-Loss = RowLoss | SampleLoss
+@dataclass(frozen=True, eq=False)
+class RankLoss:
+    """Minus a score of pairs of rows. ``function(predicted, truth)`` adds each row's influence to it."""
+
+    output: Output
+    function: Callable[[np.ndarray, Truth], np.ndarray]
+    sign: int = -1
+
+
+Loss = RowLoss | RankLoss | SampleLoss
+DEFAULT_LOSS = {
+    "numbers": "mse",
+    "classes": "classifcost",
+    "labels": "classiferror",
+    "survival": "concordance",
+}
 
 _OF_MARGIN: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "binodeviance": lambda margin: np.logaddexp(0, -2 * margin),
@@ -87,7 +103,11 @@ _CLASSIFYING = [
     "neg_brier_score",
 ]
 _REGRESSING = ["mse", "epsiloninsensitive", "neg_mean_squared_error", "neg_mean_absolute_error", "r2"]
+_NAMES = [*_CLASSIFYING, *_REGRESSING, "concordance"]
+# The rest of scikit-learn's scorers are for classes.
+_OF_NUMBERS = re.compile(r"neg_(mean|median|root|max)_|max_error|explained_variance|d2_absolute")
 _NEEDS = {
+    "risk": "risks from a survival model",
     "label": "class labels",
     "probability": "class probabilities (predict_proba)",
     "score": "class probabilities or scores (predict_proba or decision_function)",
@@ -103,10 +123,10 @@ def named_losses(loss: Any) -> dict[str, Any]:
     if not losses:
         raise ValueError("loss is empty. Name at least one, or leave it out.")
     for each in losses:
-        if isinstance(each, str) and each not in (*_CLASSIFYING, *_REGRESSING, *get_scorer_names()):
+        if isinstance(each, str) and each not in (*_NAMES, *get_scorer_names()):
             raise ValueError(
-                f"loss {each!r} is unknown. Use one of {_CLASSIFYING[:8] + _REGRESSING[:2]}, or one of "
-                "sklearn.metrics.get_scorer_names()."
+                f"loss {each!r} is unknown. Use one of {_CLASSIFYING[:8] + _REGRESSING[:2]}, 'concordance', "
+                "or one of sklearn.metrics.get_scorer_names()."
             )
         if not isinstance(each, str | CustomLoss | type(get_scorer("r2"))):
             raise ValueError(
@@ -122,12 +142,14 @@ def _name(loss: Any) -> str:
     return getattr(loss.function, "__name__", "custom") if isinstance(loss, CustomLoss) else str(loss)
 
 
-def demands_classes(losses: Mapping[str, Any]) -> bool | None:
-    """Say whether the losses are for a classifier (True), for a regression (False), or do not tell."""
-    kinds = [each.form if isinstance(each, CustomLoss) else each for each in losses.values()]
-    if any(kind in ("classification", *_CLASSIFYING) for kind in kinds):
-        return True
-    return False if any(kind in ("regression", *_REGRESSING) for kind in kinds) else None
+def demanded_task(losses: Mapping[str, Any]) -> Task | None:
+    """Return the task that the losses are for, if they tell."""
+    for each in losses.values():
+        kind = each.form if isinstance(each, CustomLoss) else each
+        if isinstance(kind, str) and kind != "scorer":
+            is_number = kind in ("regression", *_REGRESSING) or _OF_NUMBERS.match(kind)
+            return "numbers" if is_number else "survival" if kind == "concordance" else "classes"
+    return None
 
 
 def build_loss(name: str, loss: Any, model: Model, truth: Truth) -> Loss:
@@ -138,6 +160,15 @@ def build_loss(name: str, loss: Any, model: Model, truth: Truth) -> Loss:
         built = _custom(loss, model, scores)
     elif loss in _REGRESSING:
         built = _regression_loss(loss, model, truth)
+    elif loss == "concordance":
+        built = RankLoss("risk", _discordance)
+    elif truth.task == "labels" and loss in _CLASSIFYING:
+        built = _labelling_loss(loss)
+    elif truth.task == "classes" and (loss == "roc_auc_ovr" or (loss == "roc_auc" and truth.n_classes == 2)):
+        # As in scikit-learn, scores come first: probabilities near 0 and 1 tie by rounding.
+        built = RankLoss(
+            "score" if loss == "roc_auc" and "score" in model.outputs else "probability", _minus_auc
+        )
     elif loss in _CLASSIFYING:
         built = _classification_loss(loss, scores, truth)
     else:
@@ -168,6 +199,36 @@ def _classification_loss(name: str, scores: Output, truth: Truth) -> RowLoss:
         identity, half = np.eye(len(cost)), 0.5 if len(cost) == 2 else 1
         return RowLoss("probability", lambda S, y: half * np.square(S - identity[y]).sum(axis=-1), -1)
     return RowLoss("label", np.not_equal)
+
+
+def _labelling_loss(name: str) -> RowLoss:
+    """Return a loss averaged over several labels. Accuracy alone needs all of them to be right."""
+    if name == "accuracy":
+        return RowLoss("label", lambda label, y: -1.0 * (label == y).all(axis=-1), -1)
+    if name == "neg_log_loss":
+        tiny = np.finfo(float).eps
+        return RowLoss("probability", lambda S, y: -np.log(abs(1 - y - S).clip(tiny)).mean(axis=-1), -1)
+    if name == "neg_brier_score":
+        return RowLoss("probability", lambda S, y: np.square(S - y).mean(axis=-1), -1)
+    if name not in ("classiferror", "classifcost"):
+        raise ValueError(
+            f"The loss {name!r} needs one class for each row. For several labels, use 'classiferror'."
+        )
+    return RowLoss("label", lambda label, y: (label != y).mean(axis=-1))
+
+
+def _discordance(risk: np.ndarray, truth: Truth) -> np.ndarray:
+    if risk.shape[-1] != 1:
+        raise ValueError(f"The concordance needs one risk for each row; the model gives {risk.shape[-1]}.")
+    return -concordance(risk[..., 0], truth.y[:, 0], truth.y[:, 1] > 0, truth.weights)
+
+
+def _minus_auc(scores: np.ndarray, truth: Truth) -> np.ndarray:
+    """Average the AUC of each class against the rest. With two classes, both are the same."""
+    codes, at_once = range(truth.n_classes == 2, truth.n_classes), np.zeros(len(truth.y))
+    return -np.mean(
+        [concordance(scores[..., k], at_once, truth.y == k, truth.weights) for k in codes], axis=0
+    )
 
 
 def _over_responses(losses: np.ndarray) -> np.ndarray:
@@ -204,4 +265,4 @@ def _custom(loss: CustomLoss, model: Model, scores: Output) -> SampleLoss:
         return SampleLoss(
             "value", lambda f, truth: loss.function(truth.given, squeezed(f), truth.weights.copy())
         )
-    return SampleLoss(None, functools.partial(call_scorer, loss.function, model.source), -1)
+    return SampleLoss(None, functools.partial(call_scorer, model.guarded(loss.function), model.source), -1)

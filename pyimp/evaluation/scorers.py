@@ -32,8 +32,11 @@ def _recorded(name: Output, outputs: Outputs) -> np.ndarray:
 class _RegressorReplay(RegressorMixin, BaseEstimator):
     """Stands in for the model before a scorer: its "X" is a dict of the outputs already predicted."""
 
+    def __init__(self, output: Output) -> None:
+        self.output = output
+
     def predict(self, outputs: Outputs) -> np.ndarray:
-        return squeezed(_recorded("value", outputs))
+        return squeezed(_recorded(self.output, outputs))
 
 
 class _ClassifierReplay(ClassifierMixin, BaseEstimator):
@@ -55,11 +58,34 @@ class _ClassifierReplay(ClassifierMixin, BaseEstimator):
         return _recorded("score", outputs)[:, self.order[1] if len(self.order) == 2 else self.order]
 
 
+class _LabellerReplay(ClassifierMixin, BaseEstimator):
+    """The same for a classifier of several labels."""
+
+    def __init__(self, label_sets: list[np.ndarray], served: set[Output]) -> None:
+        self.label_sets, self.served, self.classes_ = label_sets, served, label_sets
+
+    def predict(self, outputs: Outputs) -> np.ndarray:
+        codes = _recorded("label", outputs).T
+        return np.column_stack([classes[own] for classes, own in zip(self.label_sets, codes, strict=True)])
+
+    @available_if(lambda self: "probability" in self.served)
+    def predict_proba(self, outputs: Outputs) -> list[np.ndarray]:
+        return [np.column_stack([1 - each, each]) for each in _recorded("probability", outputs).T]
+
+    @available_if(lambda self: "score" in self.served)
+    def decision_function(self, outputs: Outputs) -> np.ndarray:
+        return _recorded("score", outputs)
+
+
 def replayed_scorer(
     name: str, scorer: Callable[..., float], model: Model, truth: Truth
 ) -> tuple[Output, Callable[[np.ndarray, Truth], float]]:
     """Return the output that a scorer asks for in a dry run, and the score as a function of that output."""
-    replay = _RegressorReplay() if model.classes is None else _ClassifierReplay(model.classes, model.outputs)
+    replay = _RegressorReplay("risk" if model.task == "survival" else "value")
+    if model.classes is not None:
+        replay = _ClassifierReplay(model.classes, model.outputs)
+    elif model.label_sets:
+        replay = _LabellerReplay(model.label_sets, model.outputs)
     try:
         scorer(replay, {}, truth.given)
     except _Asked as asked:

@@ -1,33 +1,48 @@
 """Permutation importance of any fitted model."""
 
+import dataclasses
 import functools
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pyimp._input.labels import check_unique
 from pyimp._input.options import check_count, check_workers, random_source
-from pyimp._input.responses import label_vector
+from pyimp._runtime.memory import chunks
 from pyimp._runtime.random import RandomSource
 from pyimp.evaluation.conditional import Conditioner
 from pyimp.evaluation.engine import Job, draw_donors, measure
-from pyimp.evaluation.gaps import GapRule, check_rule, gap_fill, refused_columns, strict_predict
+from pyimp.evaluation.gaps import Predictor, check_rule, gap_fill, refused_columns
 from pyimp.evaluation.learners import Learner, check_learner
-from pyimp.evaluation.losses import Loss, RowLoss, build_loss, demands_classes, named_losses
-from pyimp.evaluation.models.audit import fast_evaluator, plain_evaluator
-from pyimp.evaluation.models.data import Table
-from pyimp.evaluation.models.describe import as_model, with_role
-from pyimp.evaluation.models.evaluators import Evaluator, Output
+from pyimp.evaluation.losses import (
+    DEFAULT_LOSS,
+    Loss,
+    RowLoss,
+    SampleLoss,
+    build_loss,
+    demanded_task,
+    named_losses,
+)
+from pyimp.evaluation.models.audit import can_stack, choose_evaluator, finest_output
+from pyimp.evaluation.models.describe import as_model
+from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, StackedEvaluator
 from pyimp.evaluation.models.model import Model
-from pyimp.evaluation.response import Response, describe_response, response_matrix
+from pyimp.evaluation.ranks import concordance
+from pyimp.evaluation.response import Response, describe_response
 from pyimp.evaluation.result import LossRise, PermutationImportance
 from pyimp.evaluation.samplers import Sampler
 from pyimp.evaluation.tally import Design, Rise
 from pyimp.permutation._features import choose_features, find_columns
-from pyimp.permutation._rows import Rows, gather_rows, named_columns, training_table
+from pyimp.permutation._rows import (
+    Rows,
+    gather_rows,
+    judges_itself,
+    stored_rows,
+    training_rows,
+    training_table,
+    with_role,
+)
 
 
 def permutation_importance(
@@ -134,26 +149,38 @@ def permutation_importance(
     learner = None if conditional is None else check_learner(conditional, source.seed(0))
     fitted = as_model(model)
     if is_stored := X is None:
-        X, y, sample_weight = _stored_rows(fitted, y, sample_weight)
-    rows = gather_rows(fitted, X, y, sample_weight, groups)
+        X, y, sample_weight = stored_rows(fitted, y, sample_weight)
+        fitted = fitted.but(transforms_response=False)
+    rows, notes = gather_rows(fitted, X, y, sample_weight, groups), []
+    if judges_itself(fitted, y):
+        fitted = fitted.but(methods={"value": fitted.plain}, classes=None, plain=None, is_regressor=True)
+        notes.append("Without y, the response is the detector's own score of each intact row.")
     chosen = choose_features(features, feature_groups, rows.labels, fitted.fixed)
-    known = _training_responses(fitted, X_train, y_train)
-    fitted = _settle_role(fitted, rows, known, classes, demands_classes(named))
-    response = describe_response(fitted, rows.y, rows.weights, known, prior, cost)
+    chosen = {name: rows.table.columns_of(own) for name, own in chosen.items()}
+    training = training_rows(fitted, X_train, y_train)
+    fitted = with_role(fitted, rows, training, classes, demanded_task(named), bool(named))
+    rows = _without_unneeded(rows, fitted, list(chosen.values()), notes)
+    response = describe_response(fitted, rows.y, rows.weights, training, prior, cost)
+    held = (
+        rows.y
+        if fitted.task == "labels" or (fitted.task == "survival" and rows.records is None)
+        else rows.records
+    )
+    truth = dataclasses.replace(response.truth, held=held, known=None if rows.known.all() else rows.known)
+    response = dataclasses.replace(response, truth=truth)
     losses = _bind_losses(named, fitted, response)
 
     wanted = list(dict.fromkeys(each.output for each in losses.values() if each.output))
-    n_predictions = rows.table.n_rows * n_repeats * len(chosen)
-    evaluator, notes = _evaluator(fitted, rows.table, wanted, rule, response, n_predictions)
+    evaluator = _evaluator(fitted, rows, wanted, rule, response, list(chosen.values()), n_repeats, notes)
     design = Design.of(draw_donors(rows.table.n_rows, n_repeats, source), response.truth, rows.clusters)
     if X_train is None and fitted.training and not is_stored:
         X_train = fitted.training.X
     sampler = _sampler(rows, X_train, learner, categorical_features, source)
     job = Job(evaluator, rows.table, sampler, list(losses.values()), response.truth, design)
     intact, rises = measure(job, list(chosen.values()), check_workers(n_jobs, progress))
+    if fitted.task == "survival" and fitted.doubt:
+        _refuse_backward_risks(evaluator, response)
 
-    if rows.n_dropped:
-        notes.append(f"{rows.n_dropped:,} row(s) without a response or a weight were dropped.")
     return PermutationImportance(
         features=tuple(chosen),
         losses={
@@ -164,55 +191,49 @@ def permutation_importance(
         prior=response.prior,
         prior_source=None if response.prior is None else response.origin,
         conditional=learner.name if learner else None,
-        n_rows=rows.table.n_rows,
+        n_rows=int(rows.known.sum()),
         n_units=design.n_units,
         in_sample=is_stored
-        or bool(fitted.training and training_table(rows, fitted.training.X).equals(rows.table)),
+        or bool(
+            fitted.training
+            and fitted.training.X is not None
+            and training_table(rows, fitted.training.X).equals(rows.table)
+        ),
         evaluator=evaluator.name,
         notes=tuple(notes),
     )
 
 
-def _stored_rows(model: Model, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    if model.training is None:
-        raise ValueError(f"A {type(model.source).__name__} does not keep its training rows. Pass X and y.")
-    if y is not None or sample_weight is not None:
-        raise ValueError("y and sample_weight need X. Without X, the model's own training rows are used.")
-    return model.training.X, model.training.y, model.training.weights
+def _without_unneeded(rows: Rows, model: Model, features: Sequence[np.ndarray], notes: list[str]) -> Rows:
+    """Drop the rows without a response or a weight, unless the model is seen to read them for other rows."""
+    if rows.known.all():
+        return rows
+    wanted, count = [finest_output(model)], f"{np.sum(~rows.known):,} row(s) without a response or a weight"
+    refused = refused_columns(model, rows.table, wanted)
+    predict = Predictor(model, rows.table, wanted, refused, {wanted[0]: np.zeros(())}, excused=True)
+    if can_stack(predict, rows.table, features):
+        notes.append(f"{count} were dropped.")
+        return rows.take(np.flatnonzero(rows.known))
+    notes.append(f"{count} are shuffled with the rest, since the model reads across rows, and have no loss.")
+    return rows
 
 
-def _training_responses(model: Model, X_train: Any, y_train: Any) -> np.ndarray | None:
-    if y_train is None and model.training is None:
-        return None
-    values = model.training.y if y_train is None and model.training else y_train
-    matrix = response_matrix(named_columns(X_train, values, "y_train")[0], "y_train")
-    matrix = matrix[~pd.isna(matrix).any(axis=1)]
-    if not len(matrix):
-        raise ValueError("y_train holds only missing values. Leave it out.")
-    return matrix
-
-
-def _settle_role(
-    model: Model, rows: Rows, y_train: np.ndarray | None, classes: Any, classifies: bool | None
-) -> Model:
-    """Decide whether a function classifies: by the losses, else by what it returns."""
-    if model.is_regressor or model.classes is not None:
-        if classes is not None:
+def _refuse_backward_risks(evaluator: Evaluator, response: Response) -> None:
+    """Refuse a function whose values clearly rise with the time survived."""
+    truth, parts = response.truth, chunks(len(response.truth.y), evaluator.capacity)
+    risk = np.concatenate([evaluator.intact(rows).get("risk", np.zeros((0, 1))) for rows in parts])
+    if len(risk):
+        values = concordance(risk.T, truth.y[:, 0], truth.y[:, 1] > 0, truth.weights)[0]
+        index = truth.weights @ values
+        if index + 2 * np.linalg.norm(truth.weights * (values - index)) < 0.5:
             raise ValueError(
-                "classes is for plain functions; this model knows what it predicts. Leave it out."
+                f"The model's concordance is {index:.2f}, so its values grow with the time survived. Pass a "
+                "function that is larger for an earlier event, such as lambda X: -model.predict(X)."
             )
-        return model
-    if classifies is False and classes is None:
-        return model
-    if classes is not None:
-        classes = label_vector(classes, "classes")
-        check_unique(classes.tolist(), "classes")
-    y = rows.y if y_train is None else np.vstack([rows.y, y_train])
-    return with_role(model, rows.table, y, classes, bool(classifies))
 
 
 def _bind_losses(named: Mapping[str, Any], model: Model, response: Response) -> dict[str, Loss]:
-    default = "mse" if model.classes is None else "classifcost"
+    default = DEFAULT_LOSS[model.task]
     named = named or {default: default}
     uses_cost = any(
         getattr(each, "form", each) in ("classifcost", "mincost", "classification") for each in named.values()
@@ -224,22 +245,29 @@ def _bind_losses(named: Mapping[str, Any], model: Model, response: Response) -> 
 
 def _evaluator(
     model: Model,
-    table: Table,
+    rows: Rows,
     wanted: Collection[Output],
     rule: str | float,
     response: Response,
-    n_predictions: int,
-) -> tuple[Evaluator, list[str]]:
-    refused = refused_columns(model, table, wanted)
-    if len(refused):
+    features: Sequence[np.ndarray],
+    n_repeats: int,
+    notes: list[str],
+) -> Evaluator:
+    table = rows.table
+    fill: Outputs = {}
+    if len(refused := refused_columns(model, table, wanted)):
         fill, note = gap_fill(rule, response, wanted)
-        return plain_evaluator(GapRule(model, table, refused, fill, rule == "omitted"), table), [note]
-    if rule != "median" and table.gaps(table.data).sum():
+        notes.insert(0, note)
+    elif rule != "median" and table.gaps(table.data).sum():
         warnings.warn(
             "prediction_for_missing is not used: the model predicts rows with gaps itself.", stacklevel=3
         )
-    evaluator = fast_evaluator(model, table, wanted, n_predictions)
-    return evaluator or plain_evaluator(functools.partial(strict_predict, model, wanted), table), []
+    predict = Predictor(model, table, wanted, refused, fill, rule == "omitted")
+    if not rows.known.all():
+        return StackedEvaluator(dataclasses.replace(predict, excused=~rows.known), table, by_copy=True)
+    return choose_evaluator(
+        model.but(insider=None) if fill else model, table, wanted, features, n_repeats, predict
+    )
 
 
 def _sampler(
@@ -263,5 +291,5 @@ def _summary(loss: Loss, intact: float, rises: list[Rise], response: Response) -
         baseline=float(loss.sign * intact),
         importances=by_class.sum(axis=-1),
         per_class=by_class if is_by_row and response.prior is not None else None,
-        se=np.array([each.se for each in rises]) if is_by_row else None,
+        se=np.array([each.se for each in rises]) if not isinstance(loss, SampleLoss) else None,
     )

@@ -6,9 +6,8 @@ import numpy as np
 
 from pyimp._runtime.memory import chunks
 from pyimp.evaluation.models.data import ArrayTable, Replacement
-from pyimp.evaluation.models.ensembles import own_trees
 from pyimp.evaluation.models.evaluators import Evaluator, Head, StackedEvaluator
-from pyimp.evaluation.models.rewalk import MAX_SHUFFLES, Comparison, TreeEvaluator
+from pyimp.evaluation.models.rewalk import MAX_SHUFFLES, Arithmetic, TreeEvaluator
 from pyimp.evaluation.ridge import penalised_inverse
 from pyimp.trees.forest import regression_forest
 
@@ -94,8 +93,9 @@ def replaced_probabilities(model: Any, X: np.ndarray, values: np.ndarray) -> tup
     """
     table, rows = ArrayTable(X), slice(None)
     evaluator: Evaluator = StackedEvaluator(lambda data: {"probability": model.predict_proba(data)}, table)
-    if trees := own_trees(model):
-        evaluator = TreeEvaluator(trees, Comparison(), Head(trees.link, ["probability"]), table)
+    if hasattr(model, "tree_sum"):
+        trees = model.tree_sum()
+        evaluator = TreeEvaluator(trees, Arithmetic(), Head(trees.link, ["probability"]), table)
     intact = evaluator.intact(rows)["probability"]
     replaced = np.empty(values.shape + intact.shape[1:])
     for shuffles in chunks(values.shape[1], MAX_SHUFFLES):

@@ -123,3 +123,91 @@ def test_unfitted_and_time_series_models_are_refused(frame):
         permutation_importance(smf.ols("y ~ a", frame))
     with pytest.raises(ValueError, match="time-series"):
         permutation_importance(sm.tsa.AutoReg(frame.y.to_numpy(), 1, exog=frame.a.to_numpy()).fit())
+
+
+def seeded(*arguments, **options):
+    return permutation_importance(*arguments, random_state=0, **options)
+
+
+def study(n=400, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame({"x": rng.normal(size=n), "z": rng.normal(size=n), "g": np.arange(n) % 20}), rng
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_feature_moves_in_the_zero_inflation_too_and_threads_leave_the_model_alone():
+    data, rng = study()
+    X = sm.add_constant(data[["x", "z"]])
+    y = rng.poisson(np.exp(1.5 + 0.2 * X.x)) * (rng.logistic(size=400) < 3 * X.z)
+    fit = sm.ZeroInflatedPoisson(y[:250], X[:250], exog_infl=X[:250]).fit(disp=0)
+    before = fit.model.loglike(fit.params)
+    expected = by_definition(
+        lambda X: np.mean((fit.predict(X, exog_infl=X.to_numpy()) - y[250:]) ** 2), X[250:]
+    )
+    assert_allclose(seeded(fit, X[250:], y[250:], n_jobs=2).importances, expected, atol=1e-10)
+    assert fit.model.loglike(fit.params) == before
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_mixed_model_keeps_its_random_effects():
+    data, rng = study()
+    data["y"] = data.x + rng.normal(size=20)[data.g] * data.z + 0.3 * rng.normal(size=400)
+    fit = smf.mixedlm("y ~ x + z", data, groups="g", re_formula="~z").fit()
+    effects = pd.DataFrame(fit.random_effects).T.to_numpy()[data.g]
+
+    def loss(rows):
+        return np.mean((fit.predict(rows) + effects[:, 0] + effects[:, 1] * rows.z - data.y) ** 2)
+
+    assert_allclose(seeded(fit).baseline, np.mean(fit.resid**2))
+    assert_allclose(seeded(fit, data).importances, by_definition(loss, data[["x", "z"]]))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("kind", "by_class"),
+    [
+        (sm.OrdinalGEE, lambda above: -np.diff(above, prepend=1, append=0)),
+        (sm.NominalGEE, lambda first: np.column_stack([first, 1 - first.sum(axis=1)])),
+    ],
+)
+def test_gee_for_classes_is_read_by_observation(kind, by_class):
+    data, rng = study()
+    y = np.digitize(2 * data.x + rng.logistic(size=400), [-1, 1])
+    fit = kind(pd.Series(y), data[["x", "z"]], data.g).fit()
+    result, fitted = seeded(fit, loss="neg_log_loss"), by_class(np.reshape(fit.fittedvalues, (400, 2)))
+    assert (result.features, result.n_rows) == (("x", "z"), 400)
+    assert_allclose(result.baseline, np.log(fitted[np.arange(400), y]).mean())
+
+
+def test_frequency_weights_stand_for_repeated_rows():
+    data, rng = study(2000)
+    long = pd.DataFrame({"rare": 1 * (data.x > 1.5), "dose": data.g % 4})
+    long["y"] = 1 * (rng.logistic(size=2000) < 4 * long.rare + 0.6 * long.dose - 4)
+    table, binomial = long.value_counts().reset_index(name="n"), sm.families.Binomial()
+    plain = smf.glm("y ~ rare + dose", long, family=binomial).fit()
+    counted = smf.glm("y ~ rare + dose", table, family=binomial, freq_weights=table.n).fit()
+    assert_allclose(seeded(counted, long[:500]).importances, seeded(plain, long[:500]).importances)
+    found, expected = (seeded(fit, n_repeats=50) for fit in (counted, plain))
+    assert_allclose(found.baseline, expected.baseline)
+    assert_allclose(found.importances.mean(axis=1), expected.importances.mean(axis=1), atol=0.003)
+
+
+def test_editing_the_training_frame_after_the_fit_changes_no_number():
+    data, rng = study()
+    data["y"] = 1 * (rng.logistic(size=400) < 2 * data.x)
+    train = data[:200].copy()
+    fit = smf.logit("y ~ x + z", train).fit(disp=0)
+    expected = seeded(fit, data[200:]).importances
+    train["y"] = 1 - train.y
+    train["x"] *= -1
+    assert_allclose(seeded(fit, data[200:]).importances, expected)
+    with pytest.raises(ValueError, match="has changed since"):
+        seeded(fit)
+
+
+def test_the_column_that_a_formula_transforms_is_refused_as_y():
+    data = study()[0].assign(y=lambda rows: np.exp(rows.x))
+    fit = smf.ols("np.log(y) ~ x + z", data).fit()
+    with pytest.raises(ValueError, match="transformed values"):
+        seeded(fit, data, data.y.to_numpy())
+    assert seeded(fit, data, np.log(data.y)).baseline < 1e-20

@@ -56,6 +56,8 @@ class Table(ABC):
     ----------
     data : array, frame or sparse matrix
     numeric : bool ndarray of shape (n_columns,)
+    n_features : int
+        As the user counts them. A feature is one column, unless it is a sequence.
     row_cells : int
         How many values one row takes in memory.
     """
@@ -64,7 +66,11 @@ class Table(ABC):
         self.data = data
         self.n_rows, self.n_columns = data.shape
         self.numeric = np.ones(self.n_columns, dtype=bool)
-        self.row_cells = self.n_columns
+        self.row_cells = self.n_features = self.n_columns
+
+    def columns_of(self, features: np.ndarray) -> np.ndarray:
+        """Return the columns that hold some features."""
+        return np.add.outer(np.arange(0, self.n_columns, self.n_features), features).ravel()
 
     @abstractmethod
     def column(self, column: int, rows: slice = ALL) -> np.ndarray:
@@ -129,8 +135,28 @@ class ArrayTable(Table):
         return stack.reshape(-1, self.n_columns)
 
 
+class SequenceTable(ArrayTable):
+    """An array of samples by steps by channels, with any number of middle axes. A channel is one feature."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        super().__init__(data.reshape(len(data), -1))
+        self.sample_shape, self.n_features = data.shape[1:], data.shape[-1]
+
+    def gaps(self, data: np.ndarray) -> np.ndarray:
+        return np.isnan(data).reshape(len(data), -1)
+
+    def subset(self, rows: np.ndarray) -> Table:
+        return SequenceTable(self.data[rows].reshape(-1, *self.sample_shape))
+
+    def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> np.ndarray:
+        return super().stack(rows, copies, replacements).reshape(-1, *self.sample_shape)
+
+
 class SparseTable(Table):
-    """A SciPy sparse matrix, which reaches the model in CSR format."""
+    """A SciPy sparse matrix, which reaches the model in CSR format.
+
+    Some models read an absent cell as missing and a stored 0 as a number, so the latter travels as -0.0.
+    """
 
     def __init__(self, data: Any) -> None:
         super().__init__(data.tocsr())
@@ -139,13 +165,14 @@ class SparseTable(Table):
         self.row_cells = 2 + data.nnz // self.n_rows
 
     def column(self, column: int, rows: slice = ALL) -> np.ndarray:
-        start, stop, _ = rows.indices(self.n_rows)
+        start, stop, step = rows.indices(self.n_rows)
         entries = slice(*self.by_column.indptr[column : column + 2])
         stored = self.by_column.indices[entries]
         wanted = slice(*np.searchsorted(stored, [start, stop]))
         values = np.zeros(stop - start)
-        values[stored[wanted] - start] = self.by_column.data[entries][wanted]
-        return values
+        kept = self.by_column.data[entries][wanted]
+        values[stored[wanted] - start] = np.where(kept == 0, -0.0, kept)
+        return values[::step]
 
     def numbers(self, rows: slice) -> Any:
         return self.data[rows].astype(np.float64)
@@ -158,14 +185,15 @@ class SparseTable(Table):
 
     def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> Any:
         old = self._repeated(rows, copies).tocoo()
-        kept, parts = np.ones(old.nnz, dtype=bool), []
+        kept, parts, start = np.ones(old.nnz, dtype=bool), [], 0
         copy = old.row % copies
-        for column, where, values in _placements(replacements):
-            kept &= (old.col != column) | (copy < where.start) | (copy >= where.stop)
-            row, shuffle = np.nonzero(values)
-            parts.append(
-                (values[row, shuffle], row * copies + where.start + shuffle, np.full(len(row), column))
-            )
+        for each in replacements:
+            stop = start + each.values.shape[1]
+            kept &= ~np.isin(old.col, each.columns) | (copy < start) | (copy >= stop)
+            column, shuffle, row = np.nonzero((each.values != 0) | np.signbit(each.values))
+            values = each.values[column, shuffle, row] + 0.0
+            parts.append((values, row * copies + start + shuffle, each.columns[column]))
+            start = stop
         entries, *places = map(
             np.concatenate, zip((old.data[kept], old.row[kept], old.col[kept]), *parts, strict=True)
         )
@@ -259,6 +287,27 @@ class MixedArrayTable(PandasTable):
         return super().stack(rows, copies, replacements).to_numpy(object).astype(self.array.dtype)
 
 
+class ArrowTable(PandasTable):
+    """A pyarrow table, held as a frame of the same types."""
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
+        self.arrow = data
+
+    def gaps(self, data: Any) -> np.ndarray:
+        columns = (self.arrow if data is self.data else data).columns
+        return np.column_stack([np.asarray(each.is_null(nan_is_null=True)) for each in columns])
+
+    def take(self, data: Any, rows: np.ndarray) -> Any:
+        return data.take(rows)
+
+    def subset(self, rows: np.ndarray) -> Table:
+        return ArrowTable(self.arrow.take(rows))
+
+    def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> Any:
+        return self.arrow.from_pandas(super().stack(rows, copies, replacements), preserve_index=False)
+
+
 class PolarsTable(FrameTable):
     """A polars frame."""
 
@@ -290,7 +339,7 @@ class PolarsTable(FrameTable):
 
 
 def as_table(X: Any, name: str) -> Table:
-    """Wrap a frame, a sparse matrix or anything that NumPy reads as a matrix, without copying it."""
+    """Wrap a frame, a sparse matrix or anything that NumPy reads as an array, without copying it."""
     is_frame = hasattr(X, "columns")
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
@@ -299,12 +348,20 @@ def as_table(X: Any, name: str) -> Table:
         # NumPy turns a list of rows such as [1.5, "a"] into text.
         X = np.asarray(X, dtype=object) if isinstance(X, list) and array.dtype.kind == "U" else array
     shape = getattr(X, "shape", ())
-    if len(shape) != 2 or 0 in shape:
-        advice = " For the components of multiway data, use pficpfa." if len(shape) > 2 else ""
-        raise ValueError(f"{name} must be a table with a row for each sample; got the shape {shape}.{advice}")
+    if len(shape) < 2 or 0 in shape:
+        raise ValueError(f"{name} must be a table with a row for each sample; got the shape {shape}.")
     if sparse.issparse(X):
         return SparseTable(X)
     if is_frame:
-        return PandasTable(X) if isinstance(X, pd.DataFrame) else PolarsTable(X)
+        kind = (
+            PandasTable
+            if isinstance(X, pd.DataFrame)
+            else ArrowTable
+            if hasattr(X, "column_names")
+            else PolarsTable
+        )
+        return kind(X)
     is_exact = X.dtype.kind in "fb" or (X.dtype.kind in "iu" and _fits_floats(X))
-    return ArrayTable(X) if is_exact else MixedArrayTable(X)
+    if len(shape) > 2 and not is_exact:
+        raise ValueError(f"{name} has the shape {shape}, so it must hold numbers; got {X.dtype}.")
+    return SequenceTable(X) if len(shape) > 2 else ArrayTable(X) if is_exact else MixedArrayTable(X)

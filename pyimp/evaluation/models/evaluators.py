@@ -11,8 +11,8 @@ from scipy.special import expit, softmax
 from pyimp.evaluation.models.data import FrameTable, Replacement, Table
 
 # A "label" is one class code for each row, and "complete" marks the rows that count in the loss.
-# The others have a last axis of classes or responses.
-Output = Literal["label", "probability", "score", "value", "complete"]
+# The others have a last axis of classes or responses. A larger "risk" means an earlier event.
+Output = Literal["label", "probability", "score", "value", "risk", "complete"]
 Outputs = dict[Output, np.ndarray]
 Link = Literal["identity", "exp", "logistic", "softmax"]
 
@@ -107,6 +107,12 @@ class Head:
         if self.link == "softmax":
             return softmax(totals, axis=-1)
         return np.exp(totals) if self.link == "exp" else expit(totals)
+
+
+class Insider(Evaluator):
+    """An evaluator that knows a model's insides, and so that it predicts each row by itself."""
+
+    head: Head
 
 
 def first_largest(scores: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from pyimp._runtime.kernels import inlined, lean_kernel
 from pyimp._runtime.memory import chunks
 from pyimp.evaluation.models.data import Replacement, Table
-from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Evaluator, Head, Outputs
+from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Head, Insider, Outputs
 from pyimp.trees.table import TreeSum
 
 MAX_SHUFFLES = 32  # The shuffles of one walk are the bits of an integer.
@@ -147,26 +147,38 @@ def _rewalk(
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """How a library's trees read a feature: the type it is rounded to, and the nodes that send NaN left."""
+class Arithmetic:
+    """How a library's trees compute.
+
+    Attributes
+    ----------
+    precision : type
+        What a feature is rounded to.
+    missing_left : bool ndarray of shape (n_nodes,), optional
+        The nodes that send NaN left.
+    divisor : int
+        What the sum of the leaves is divided by.
+    """
 
     precision: type = np.float64
     missing_left: np.ndarray | None = None
+    divisor: int = 1
 
 
-class TreeEvaluator(Evaluator):
+class TreeEvaluator(Insider):
     """Evaluates a sum of trees."""
 
     name = "trees"
 
-    def __init__(self, trees: TreeSum, comparison: Comparison, head: Head, table: Table) -> None:
-        self.head, self.table, self.precision = head, table, comparison.precision
+    def __init__(self, trees: TreeSum, arithmetic: Arithmetic, head: Head, table: Table) -> None:
+        self.head, self.table, self.arithmetic, self.leaves = head, table, arithmetic, trees.nodes.value
         self.capacity = max(512, UPDATE_CELLS // len(trees.offset))
-        nodes, missing_left = trees.nodes, comparison.missing_left
+        nodes, missing_left = trees.nodes, arithmetic.missing_left
         # On this grid every sum is exact in any order, so tied votes and equal scores stay tied.
         # Responses may differ in their units, so each has a grid of its own.
         axis = 0 if "value" in head.wanted and nodes.value.shape[1] > 1 else None
-        bound = len(nodes.roots) * np.abs(nodes.value).max(axis, initial=0) + np.abs(trees.offset).max()
+        peak = np.abs(nodes.value).max(axis, initial=0)
+        bound = len(nodes.roots) * peak + np.abs(trees.offset).max()
         step = np.ldexp(1.0, np.maximum(np.frexp(bound)[1] - 52, -1074))
         self.offset = np.rint(trees.offset / step) * step
         self.nodes = _Nodes(
@@ -179,19 +191,44 @@ class TreeEvaluator(Evaluator):
             trees.column.astype(np.uint32),
         )
         self.block = max(1, min(_ROWS, _WALKS // max(1, len(nodes.roots))))
+        # Leaves that share a vote among classes can tie in ways that the grid does not keep: 3 x 1/3 and 1.
+        is_vote = head.link == "identity" and "value" not in head.wanted
+        shares_votes = is_vote and np.any((nodes.value != 0) & (nodes.value != peak))
+        self.tie = 2 * len(nodes.roots) * step / arithmetic.divisor if shares_votes else 0.0
 
     def intact(self, rows: slice) -> Outputs:
-        return self.head(self.walk(rows, [])[0])
+        return self.head(self._settled(self.sums(rows).T[:, None], rows, None)[0])
+
+    def sums(self, rows: slice) -> np.ndarray:
+        """Return the sums of intact rows, of shape (n_rows, n_outputs)."""
+        return self._walk(self.nodes, self.table.numbers(rows), [])[0] / self.arithmetic.divisor
 
     def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
         for disjoint in _disjoint_runs(replacements):
-            totals, changes = self.walk(rows, disjoint)
-            for change in changes.transpose(1, 2, 3, 0):
-                yield self.head(np.add(change, totals.T[:, None], order="C").transpose(1, 2, 0))
+            totals, changes = self._walk(self.nodes, self.table.numbers(rows), disjoint)
+            for each, change in zip(disjoint, changes.transpose(1, 2, 3, 0), strict=True):
+                sums = np.add(change, totals.T[:, None], order="C")
+                if self.arithmetic.divisor != 1:
+                    sums /= self.arithmetic.divisor
+                yield self.head(self._settled(sums, rows, each))
 
-    def walk(self, rows: slice, replacements: list[Replacement]) -> tuple[np.ndarray, np.ndarray]:
+    def _settled(self, sums: np.ndarray, rows: slice, replacement: Replacement | None) -> np.ndarray:
+        """Put the outputs last. Rows whose best classes all but tie are summed just as the model would."""
+        if self.tie:
+            shuffle, row = np.nonzero(np.count_nonzero(sums >= sums.max(axis=0) - self.tie, axis=0) > 1)
+            if len(row):
+                X = self.table.numbers(rows)[row]
+                if replacement:
+                    X[:, replacement.columns] = replacement.values[:, shuffle, row].T
+                exact = self._walk(self.nodes._replace(value=self.leaves), X, [])[0]
+                sums[:, shuffle, row] = exact.T / self.arithmetic.divisor
+        return sums.transpose(1, 2, 0)
+
+    def _walk(
+        self, nodes: _Nodes, X: np.ndarray, replacements: list[Replacement]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the intact sums, and their changes by row, replacement, output and shuffle."""
-        X = self._rounded(self.table.numbers(rows))
+        X = self._rounded(X)
         owner, slot = np.full((2, X.shape[1]), len(replacements), dtype=np.uint32)
         replaced = np.empty((len(X), 0, 0))
         if replacements:
@@ -209,13 +246,13 @@ class TreeEvaluator(Evaluator):
         shapes = [size, (size, len(replacements)), (size + 1, 3), (most, 4), most]
         work = _Work(owner, slot, *(np.empty(shape, dtype=np.uint32) for shape in shapes))
         # Worker processes receive read-only arrays, for which the kernel would be compiled again.
-        nodes = _Nodes(*(np.require(each, requirements=["C", "W", "E"]) for each in self.nodes))
+        nodes = _Nodes(*(np.require(each, requirements=["C", "W", "E"]) for each in nodes))
         for part in chunks(len(X), size):
             _rewalk(nodes, X[part], replaced[part], totals[part], changes[part], work)
         return totals, changes
 
     def _rounded(self, values: np.ndarray) -> np.ndarray:
-        return np.array(values.astype(self.precision, copy=False), dtype=np.float64, order="C")
+        return np.array(values.astype(self.arithmetic.precision, copy=False), dtype=np.float64, order="C")
 
 
 def _disjoint_runs(replacements: Iterable[Replacement]) -> Iterator[list[Replacement]]:

@@ -1,0 +1,46 @@
+"""CatBoost's models."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from pyimp.evaluation.models.model import Model, tuned
+
+_CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
+_LABELLING = ("MultiLogloss", "MultiCrossEntropy")
+_RANKING = ("Pair", "Yeti", "Query", "Lambda", "Stochastic", "Group")
+
+
+def describe(model: Model, final: Any) -> Model:
+    """Amend a description by the loss function of `final`, the CatBoost model that ends the model."""
+    if not final.is_fitted():
+        raise ValueError(f"This {type(final).__name__} is not fitted. Call its fit() first.")
+    objective = str(final.get_all_params().get("loss_function")).partition(":")[0]
+    names, predict = final.feature_names_, model.source.predict
+    if tuned(model.source) is final:  # It numbers the columns of an array.
+        model = model.but(columns=None if names == [str(j) for j in range(len(names))] else names)
+
+    def asking(kind: str) -> Any:
+        return functools.partial(predict, prediction_type=kind)
+
+    if objective in _CLASSIFYING + _LABELLING:
+        methods = {
+            "label": asking("Class"),
+            "probability": asking("Probability"),
+            "score": asking("RawFormulaVal"),
+        }
+        classes = np.asarray(final.classes_) if len(final.classes_) else np.arange(2)
+        if objective in _LABELLING:
+            return model.but(methods=methods, classes=None, label_sets=[np.arange(2)] * len(classes))
+        return model.but(methods=methods, classes=classes)
+    if objective in ("Cox", "SurvivalAft"):
+        sign = 1 if objective == "Cox" else -1
+        return model.but(methods={"risk": lambda data: sign * predict(data)}, is_regressor=False)
+    if objective.startswith(_RANKING):
+        return model.but(is_regressor=False, doubt="ranks rows, by scores that are not in the units of y")
+    value = {
+        **dict.fromkeys(["Poisson", "Tweedie"], asking("Exponent")),
+        "RMSEWithUncertainty": lambda data: predict(data)[:, 0],
+    }.get(objective, predict)
+    return model.but(methods={"value": value}, is_regressor=True)

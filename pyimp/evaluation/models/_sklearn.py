@@ -1,0 +1,198 @@
+"""scikit-learn's estimators, and whatever follows its conventions: pyimp's own, other objects, functions."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import ensemble, linear_model, tree
+from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC, LinearSVR
+from sklearn.utils.validation import check_is_fitted
+
+from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.ensembles import Ensemble, joined_trees, tree_evaluator
+from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output
+from pyimp.evaluation.models.linear import LinearEvaluator
+from pyimp.evaluation.models.model import Model, Training, last_step, tuned
+from pyimp.evaluation.models.rewalk import Arithmetic
+from pyimp.trees.table import LEAF, TreeSum
+
+_METHODS: dict[Output, str] = {
+    "label": "predict",
+    "probability": "predict_proba",
+    "score": "decision_function",
+}
+# These libraries' models change nothing when they predict.
+_THREAD_SAFE = {"sklearn", "pyimp", "lightgbm", "xgboost", "catboost", "numpy"}
+# The other classifiers' probabilities, where they have any, are no softmax of their scores.
+_SOFTMAX = (linear_model.LogisticRegression, linear_model.LogisticRegressionCV, LinearDiscriminantAnalysis)
+_GENERALISED = (linear_model.PoissonRegressor, linear_model.GammaRegressor, linear_model.TweedieRegressor)
+
+
+def describe(source: Any) -> Model:
+    """Describe an object by the methods and fitted attributes that it has."""
+    if is_estimator := isinstance(source, BaseEstimator):
+        check_is_fitted(source)
+    predict, final = getattr(source, "predict", source), last_step(source)
+    if not callable(predict):
+        raise ValueError(f"model must be a function or have a predict method; got a {type(source).__name__}.")
+    model = Model(
+        source,
+        {"value": predict},
+        columns=_columns(source),
+        insider=functools.partial(_insider, tuned(source)),
+        thread_safe=_is_thread_safe(source),
+    )
+    if (classes := getattr(source, "classes_", None)) is not None and len(classes):
+        model = _classifier(model, classes, final)
+    elif is_estimator and is_outlier_detector(final):
+        model = _classifier(model, [-1, 1], final).but(plain=source.decision_function)
+    elif type(final).__module__.startswith("sksurv."):
+        # Some predict the time of the event, and the rest its risk.
+        sign = 1 if getattr(final, "_predict_risk_score", True) else -1
+        model = model.but(methods={"risk": lambda data: sign * predict(data)})
+    elif is_estimator:
+        model = model.but(is_regressor=is_regressor(source))
+    if type(source).__module__.startswith("pyimp.") and hasattr(source, "X_train_"):
+        X = source.X_train_ if model.columns is None else pd.DataFrame(source.X_train_, columns=model.columns)
+        y = source.y_train_ if model.classes is None else model.classes[source.y_train_]
+        names = source.response_names_ if getattr(source, "named_responses_", False) else []
+        model = model.but(training=Training(X, y), response=tuple(names))
+    return model
+
+
+def _columns(source: Any) -> list[Any] | None:
+    names = [getattr(source, name, None) for name in ("column_labels_", "feature_names_in_")]
+    return next((list(labels) for labels in names if labels is not None), None)
+
+
+def _is_thread_safe(part: Any) -> bool:
+    """Say whether an estimator, and all the steps and functions in its parameters, are known to be."""
+    if isinstance(part, list | tuple):
+        return all(map(_is_thread_safe, part))
+    if not callable(part) and not hasattr(part, "predict") and not hasattr(part, "transform"):
+        return True
+    inner = list(part.get_params(deep=False).values()) if isinstance(part, BaseEstimator) else []
+    return type(part).__module__.partition(".")[0] in _THREAD_SAFE and _is_thread_safe(inner)
+
+
+def _classifier(model: Model, classes: Any, final: Any) -> Model:
+    source = model.source
+    methods = {name: getattr(source, method) for name, method in _METHODS.items() if hasattr(source, method)}
+    methods.setdefault("label", source)  # A function that carries its classes.
+    if np.ndim(classes[0]):
+        label_sets = [np.asarray(each) for each in classes]
+        is_binary = all(len(each) == 2 for each in label_sets)
+        return model.but(methods=methods if is_binary else {"label": methods["label"]}, label_sets=label_sets)
+    if getattr(final, "decision_function_shape", None) == "ovo" and len(classes) > 2:
+        del methods["score"]  # Its columns are pairs of classes.
+    prior = getattr(final, "class_prior_", getattr(final, "priors_", None))
+    if hasattr(final, "class_log_prior_"):
+        prior = np.exp(final.class_log_prior_)
+    return model.but(methods=methods, classes=np.asarray(classes), prior=prior)
+
+
+def _insider(model: Any, table: Table, wanted: Collection[Output], n_predictions: int) -> Insider | None:
+    # A subclass may predict differently, so inheriting does not count.
+    convert = _own_trees if "tree_sum" in vars(type(model)) else _CONVERTERS.get(type(model))
+    if convert:
+        return tree_evaluator(convert, model, table, wanted, n_predictions)
+    return _linear(model, table, wanted)
+
+
+def _linear(model: Any, table: Table, wanted: Collection[Output]) -> LinearEvaluator | None:
+    """Return the evaluator of a linear model, perhaps behind a ``StandardScaler``; None for any other."""
+    mean, scale = np.zeros(table.n_columns), np.ones(table.n_columns)
+    if type(model) is Pipeline and len(model) == 2 and type(scaler := model[0]) is StandardScaler:
+        mean, scale = scaler.mean_ if scaler.with_mean else mean, scaler.scale_ if scaler.with_std else scale
+        model = model[1]
+    kind = type(model)
+    is_known = kind in (getattr(linear_model, kind.__name__, None), LinearSVC, LinearSVR, *_SOFTMAX)
+    if not is_known or not hasattr(model, "coef_") or ("probability" in wanted and kind not in _SOFTMAX):
+        return None
+    coef = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_) / scale
+    return LinearEvaluator(coef, model.intercept_ - coef @ mean, Head(_link(model, len(coef)), wanted), table)
+
+
+def _link(model: Any, n_outputs: int) -> Link:
+    if hasattr(model, "classes_"):
+        return "logistic" if n_outputs == 1 else "softmax"
+    if not isinstance(model, _GENERALISED):
+        return "identity"
+    link = getattr(model, "link", "log")
+    return "exp" if link == "log" or (link == "auto" and model.power > 0) else "identity"
+
+
+def _own_trees(model: Any, table: Table, n_predictions: int) -> Ensemble:
+    trees = model.tree_sum()
+    return Ensemble(trees, Arithmetic(), trees.link)
+
+
+def _cart(fitted: Sequence[Any], n_columns: int, scale: float, divisor: int) -> tuple[TreeSum, Arithmetic]:
+    """Convert scikit-learn's trees, which add to `n_columns` outputs in turn."""
+    trees = [each.tree_ for each in fitted]
+    names = ["feature", "threshold", "children_left", "children_right", "value", "missing_go_to_left"]
+    *arrays, value, missing_left = (np.concatenate([getattr(each, name) for each in trees]) for name in names)
+    sizes, columns = [each.node_count for each in trees], np.arange(len(trees)) % n_columns
+    joined = joined_trees(sizes, columns, n_columns * value[0].size, *arrays, value * scale)
+    return joined, Arithmetic(np.float32, missing_left.astype(bool), divisor)
+
+
+def _forest(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
+    fitted = getattr(model, "estimators_", [model])
+    if n_predictions < fitted[0].tree_.node_count:
+        return None
+    return Ensemble(*_cart(fitted, 1, 1, len(fitted)), "identity")
+
+
+def _link_and_margin(model: Any, n_outputs: int) -> tuple[Link, Callable[[Any], Any]]:
+    if hasattr(model, "classes_"):
+        return "logistic" if n_outputs == 1 else "softmax", model.decision_function
+    if model.loss in ("poisson", "gamma"):
+        return "exp", lambda data: np.log(model.predict(data))
+    return "identity", model.predict
+
+
+def _boosting(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
+    is_known = model.init in (None, "zero") and model.loss != "exponential"
+    if not is_known or n_predictions < model.estimators_[0, 0].tree_.node_count:
+        return None
+    n_outputs = model.estimators_.shape[1]
+    converted = _cart(model.estimators_.ravel(), n_outputs, model.learning_rate, 1)
+    return Ensemble(*converted, *_link_and_margin(model, n_outputs))
+
+
+def _histogram_boosting(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
+    # These trees have no public view. If their layout changes, the plain path takes over: here, or in
+    # the audit.
+    try:
+        trees = [each.nodes for iteration in model._predictors for each in iteration]
+        if model.is_categorical_ is not None or n_predictions < len(trees[0]):
+            return None
+        nodes, n_outputs = np.concatenate(trees, dtype=trees[0].dtype), model.n_trees_per_iteration_
+        left = np.where(nodes["is_leaf"], LEAF, nodes["left"].astype(np.int64))
+        arrays = nodes["feature_idx"], nodes["num_threshold"], left, nodes["right"], nodes["value"]
+        joined = joined_trees(
+            [len(each) for each in trees], np.arange(len(trees)) % n_outputs, n_outputs, *arrays
+        )
+        arithmetic = Arithmetic(np.float64, nodes["missing_go_to_left"].astype(bool))
+    except (AttributeError, IndexError, TypeError, ValueError):
+        return None
+    return Ensemble(joined, arithmetic, *_link_and_margin(model, n_outputs))
+
+
+_CONVERTERS: dict[type, Callable[[Any, Table, int], Ensemble | None]] = {
+    **dict.fromkeys([tree.DecisionTreeClassifier, tree.DecisionTreeRegressor], _forest),
+    **dict.fromkeys([tree.ExtraTreeClassifier, tree.ExtraTreeRegressor], _forest),
+    **dict.fromkeys([ensemble.RandomForestClassifier, ensemble.RandomForestRegressor], _forest),
+    **dict.fromkeys([ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor], _forest),
+    **dict.fromkeys([ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor], _boosting),
+    ensemble.HistGradientBoostingClassifier: _histogram_boosting,
+    ensemble.HistGradientBoostingRegressor: _histogram_boosting,
+}
