@@ -1,6 +1,5 @@
 """The stepwise clustered ensemble on class indicators."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -88,7 +87,7 @@ class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
         codes = fit_labels(self, X, y)
         weights = class_weights(self.class_weight, self.classes_, codes)
         rules = check_rules(self.min_samples, self.alpha, None, False, 1)
-        self._start_fit(matrix, codes, dataclasses.replace(rules, midpoint=True))
+        self._start_fit(matrix, codes, rules._replace(midpoint=True))
         self.response_names_ = [str(label) for label in self.classes_]
         self.class_order_ = pd.unique(codes)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pyimp.stepwise._cutting import NODE, arrange, cut
-from pyimp.stepwise._merging import merge, plan, reach
+from pyimp.stepwise._cutting import NODE, Bag, GrowingTree, Space, arrange, cut
+from pyimp.stepwise._merging import Candidates, merge, plan, reach
 from pyimp.stepwise._rules import Rules, critical_gains
 from pyimp.stepwise._trees import ClusterTrees
 from pyimp.trees.table import NodeTable
@@ -78,50 +78,47 @@ class Grower:
         self._critical = critical_gains(n, p, rules.alpha)
         # Under R's rules, groups with a singular scatter merge however far apart they are.
         self._reach = reach(self._critical, rules.small) if rules.singular_ok else np.inf
-        self._cut_rules = (
-            *(rules.min_samples, rules.small, rules.resolution),
-            *(rules.between_ties, rules.singular_ok, rules.midpoint),
-            *(rules.ignore_column_order, rules.credit_once),
-        )
         self._nodes, self._means, self._n_nodes = np.empty(0, NODE), np.empty((0, p)), 0
         self._roots: list[int] = []
         self._scores: list[np.ndarray] = []
 
-        self._order = np.empty((n_columns, n + 1), dtype=np.uint32)
-        # Each row's node (-1 if it was not drawn), and its place in that node's own list of rows.
-        self._home, self._place = np.empty((2, n), dtype=np.int32)
-        self._work, self._closed, self._cursor = np.empty((3, n + 1), dtype=np.int32)
-        self._cut_space = (
-            *(self._order, self._home, self._place, self._work, self._closed),
-            *(np.empty((p, n)), np.empty(n), np.empty(n_columns), np.empty(n_columns)),
-            *(np.empty((3, max(n, n_columns)), dtype=np.int32), np.full(n, -1, dtype=np.int32)),
-        )
-        self._merge_space = (
-            *(self._home, self._place, self._work),
-            *(np.empty(2 * n + 1, dtype=np.int32), np.empty((p, p + 1)), np.empty(64, dtype=np.int64)),
+        self._cursor = np.empty(n + 1, dtype=np.int32)
+        self._scratch = {"factor": np.empty((p, p + 1)), "stack": np.empty(64, dtype=np.int64)}
+        self._space = Space(
+            order=np.empty((n_columns, n + 1), dtype=np.uint32),
+            **{name: np.empty(n, dtype=np.int32) for name in ("home", "place", "work", "closed")},
+            Z=np.empty((p, n)),
+            gains=np.empty(n),
+            offers=np.empty(n_columns),
+            at_root=np.empty(n_columns),
+            spare=np.empty((3, max(n, n_columns)), dtype=np.int32),
+            buckets=np.full(n, -1, dtype=np.int32),
         )
 
     def grow(self, columns: np.ndarray, drawn: np.ndarray) -> None:
         """Add the tree of these columns and these rows, of which there are as many as in the sample."""
-        sample, root, columns = self._sample, self._n_nodes, np.array(columns)
+        sample, space, root = self._sample, self._space, self._n_nodes
         if self._rules.between_ties:
             sample, drawn = sample.take(drawn), np.arange(len(drawn))
-            self._place[:] = drawn
+            space.place[:] = drawn
         counts = np.bincount(drawn, minlength=len(drawn)).astype(np.float64)
-        self._home[:] = np.where(counts, root, -1)
+        bag = Bag(sample.values, sample.presorted, sample.Y, counts, np.array(columns), self._critical)
+        space.home[:] = np.where(counts, root, -1)
         self._reserve(1)
         node = self._nodes[root]
         node["start"], node["count"], node["size"] = 0, np.count_nonzero(counts), len(drawn)
         self._roots.append(root)
         self._scores.append(np.zeros(len(sample.values)))
 
-        self._work[0], self._n_nodes, n_work, first_open = root, root + 1, 1, root
+        space.work[0], self._n_nodes, n_work, first_open = root, root + 1, 1, root
         for number in range(CUTTING_ROUNDS + 1):
-            before = self._n_nodes
-            closed = self._cut(sample, counts, columns, first_open, n_work, number == CUTTING_ROUNDS)
+            # A round adds under two nodes for each row by cutting, and one for each candidate by merging.
+            self._reserve(3 * len(counts))
+            tree, before = GrowingTree(self._nodes, self._means, self._scores[-1], root), self._n_nodes
+            closed = self._cut(bag, tree, first_open, n_work, number < CUTTING_ROUNDS)
             first_open = self._n_nodes
             if first_open > before:
-                n_work = self._merge(sample, counts, closed)
+                n_work = self._merge(bag, tree, closed)
             if self._n_nodes == first_open:
                 break
 
@@ -142,39 +139,27 @@ class Grower:
             nodes[:used], means[:used] = self._nodes[:used], self._means[:used]
             self._nodes, self._means = nodes, means
 
-    def _cut(
-        self,
-        sample: Sample,
-        counts: np.ndarray,
-        columns: np.ndarray,
-        first_open: int,
-        n_work: int,
-        last_round: bool,
-    ) -> np.ndarray:
+    def _cut(self, bag: Bag, tree: GrowingTree, first_open: int, n_work: int, may_cut: bool) -> np.ndarray:
         """Run a cutting phase, and return the list of closed nodes."""
-        # A round adds under two nodes for each row by cutting, and then one for each candidate by merging.
-        self._reserve(3 * len(counts))
-        used = self._nodes[: self._n_nodes]
-        arrange(sample.presorted, columns, self._home, used, first_open, self._order, self._cursor)
-        data = (sample.values, sample.Y, counts, columns, self._critical)
-        tree = (self._nodes, self._means, self._scores[-1], self._roots[-1])
-        lengths = (self._n_nodes, n_work, 0)
-        while lengths[1]:
-            lengths = cut(
-                data, self._cut_rules, self._cut_space, *tree, first_open, last_round, lengths, VISITS
+        arrange(bag, tree.nodes[: self._n_nodes], first_open, self._space, self._cursor)
+        n_closed = 0
+        while n_work:
+            lengths = (self._n_nodes, n_work, n_closed)
+            self._n_nodes, n_work, n_closed = cut(
+                bag, self._rules, self._space, tree, first_open, may_cut, lengths, VISITS
             )
-        self._n_nodes = lengths[0]
-        return self._closed[: lengths[2]]
+        return self._space.closed[:n_closed]
 
-    def _merge(self, sample: Sample, counts: np.ndarray, closed: np.ndarray) -> int:
+    def _merge(self, bag: Bag, tree: GrowingTree, closed: np.ndarray) -> int:
         """Run a merging phase, and return the length of the next work list."""
         candidates = closed[self._nodes["size"][closed] > self._rules.small]
         if len(candidates) < 2:
             return 0
-        order, groups, index = plan(self._means[candidates])
-        data = (sample.Y, counts, self._critical, self._rules.singular_ok, self._reach)
-        lists = (closed, candidates[order], groups, index)
-        self._n_nodes, n_work = merge(
-            data, self._merge_space, self._nodes, self._means, *lists, self._roots[-1], self._n_nodes
+        order, groups, cells = plan(self._means[candidates])
+        pool = Candidates(
+            groups, cells, self._critical, self._rules.singular_ok, self._reach, **self._scratch
         )
+        queue = np.empty(2 * len(closed) + 1, dtype=np.int32)
+        queue[-len(closed) :] = closed
+        self._n_nodes, n_work = merge(bag, self._space, tree, pool, candidates[order], queue, self._n_nodes)
         return n_work

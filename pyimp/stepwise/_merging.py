@@ -1,23 +1,25 @@
-"""The merging phase, compiled.
+"""The merging phase, compiled: join leaves that do not differ.
 
-R goes through the list of closed nodes from the beginning after every merge. That comes down to a
-simpler rule. The last node merges with its latest partner in the list. If it has none it moves to the
-front, and the first node that has a partner merges with its latest one.
+Leaves that are not small are *candidates*, and two that do not differ are *partners*. R goes through the list
+of leaves from the beginning after every merge. That comes down to a simpler rule. The last leaf merges with
+its latest partner in the list. If it has none it moves to the front, and the first leaf that has a partner
+merges with its latest one.
 
-Two things make the rule cheap. A node found to have no partner is *lonely* until a new node suits it. And
-partners have close means, so each node gets a box that its partners' boxes must meet. The candidates,
-sorted by their means, are the leaves of a binary `index` whose cells hold maxima over their leaves.
+Two things make the rule cheap. A leaf found to have no partner is *lonely* until a new node suits it. And
+partners have close means, so each candidate gets a *box* around its mean that its partners' boxes must meet.
+The candidates, sorted by their means, fill the *slots* at the bottom of a binary tree, `Candidates.cells`.
+Every cell above holds the maxima of its two children, so a search skips whole branches.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyimp._runtime.kernels import lean_kernel, subroutine
-from pyimp.stepwise._cutting import DEPENDENT, PERFECT
+from pyimp.stepwise._cutting import DEPENDENT, PERFECT, Bag, GrowingTree, Space
 from pyimp.trees.table import LEAF
 
-# The columns of the index: the position in the list, that position negated unless the node is lonely, 1 if
+# The columns of a cell: the position in the list, that position negated unless the node is lonely, 1 if
 # it is, and from `_BOX` on the box's two ends for each axis, the lower one negated.
 _POSITION, _UNTRIED, _LONELY, _BOX = range(4)
 _MAX_AXES = 3
@@ -25,6 +27,18 @@ _MAX_AXES = 3
 _GONE: Any = np.int64(-1)
 _NO: Any = np.False_
 _YES: Any = np.True_
+
+
+class Candidates(NamedTuple):
+    """The leaves that may merge, each in its slot, and what it takes to compare them."""
+
+    groups: np.ndarray  # [slot, i]: row i of the scatter matrix, response i's mean, and (i = 0) the size.
+    cells: np.ndarray  # Cell 1 is the top, and the children of cell c are 2c and 2c + 1.
+    critical: np.ndarray
+    singular_ok: bool
+    spread: float  # From `reach`.
+    factor: np.ndarray  # Scratch for a Cholesky factor, with the diagonal inverted.
+    stack: np.ndarray  # Scratch for the cells that a search has yet to visit.
 
 
 def reach(critical: np.ndarray, small: int) -> float:
@@ -40,7 +54,7 @@ def reach(critical: np.ndarray, small: int) -> float:
 
 
 def plan(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return an order of the candidates that keeps close `means` together, and blank `groups` and `index`."""
+    """Return an order of the candidates that keeps close `means` together, and blank `groups` and `cells`."""
     count, p = means.shape
     axes, levels = min(p, _MAX_AXES), (count - 1).bit_length()
     order = means[:, 0].argsort()
@@ -51,13 +65,9 @@ def plan(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @subroutine
-def _differ(
-    a: int, b: int, groups: np.ndarray, critical: np.ndarray, singular_ok: bool, factor: np.ndarray
-) -> bool:
-    """Test two groups, eliminating one response after another from their total scatter.
-
-    ``groups[a, i]`` holds row i of the scatter matrix, then the mean of response i, then the size.
-    """
+def _differ(a: int, b: int, pool: Candidates) -> bool:
+    """Test two slots, eliminating one response after another from their total scatter."""
+    groups, factor = pool.groups, pool.factor
     p = len(factor)
     size = groups[a, 0, p + 1] + groups[b, 0, p + 1]
     weight = groups[a, 0, p + 1] * groups[b, 0, p + 1] / size
@@ -77,67 +87,56 @@ def _differ(
         factor[i, p] = left_over * factor[i, i]
         gain += weight * factor[i, p] * factor[i, p]
         rank += factor[i, i] > 0
-    return gain >= critical[rank, int(size)] and (singular_ok or (rank == p and gain <= PERFECT))
+    return gain >= pool.critical[rank, int(size)] and (pool.singular_ok or (rank == p and gain <= PERFECT))
 
 
 @subroutine
-def _enter(
-    index: np.ndarray, slot: int, position: int, lonely: bool, groups: np.ndarray, spread: float
-) -> None:
+def _enter(pool: Candidates, slot: int, position: int, lonely: bool) -> None:
     """Record a candidate's box, its position in the list (or that it is gone) and if it is lonely."""
-    cell, p = len(index) // 2 + slot, groups.shape[1]
-    for i in range((index.shape[1] - _BOX) // 2):
+    cells, groups, spread = pool.cells, pool.groups, pool.spread
+    cell, p = len(cells) // 2 + slot, groups.shape[1]
+    for i in range((cells.shape[1] - _BOX) // 2):
         radius = np.sqrt(spread * groups[slot, i, i] / groups[slot, 0, p + 1]) if spread < np.inf else np.inf
         if position == _GONE:
             radius = -np.inf
-        index[cell, _BOX + 2 * i] = radius - groups[slot, i, p]
-        index[cell, _BOX + 2 * i + 1] = radius + groups[slot, i, p]
-    index[cell, _POSITION], index[cell, _LONELY] = position, lonely
-    index[cell, _UNTRIED] = -np.inf if lonely or position == _GONE else -position
+        cells[cell, _BOX + 2 * i] = radius - groups[slot, i, p]
+        cells[cell, _BOX + 2 * i + 1] = radius + groups[slot, i, p]
+    cells[cell, _POSITION], cells[cell, _LONELY] = position, lonely
+    cells[cell, _UNTRIED] = -np.inf if lonely or position == _GONE else -position
     while cell > 1:
         cell //= 2
-        for column in range(index.shape[1]):
-            first, second = index[2 * cell, column], index[2 * cell + 1, column]
-            index[cell, column] = first if first > second else second
+        for column in range(cells.shape[1]):
+            first, second = cells[2 * cell, column], cells[2 * cell + 1, column]
+            cells[cell, column] = first if first > second else second
 
 
 @subroutine
-def _search(
-    a: int,
-    wake: bool,
-    index: np.ndarray,
-    groups: np.ndarray,
-    critical: np.ndarray,
-    singular_ok: bool,
-    spread: float,
-    factor: np.ndarray,
-    stack: np.ndarray,
-) -> int:
+def _search(pool: Candidates, a: int, wake: bool) -> int:
     """Return the position of the latest partner of `a`; or, to `wake`, end the loneliness of its partners."""
-    leaves = len(index) // 2
+    cells, stack, bottom = pool.cells, pool.stack, len(pool.cells) // 2
     latest, depth, stack[0] = _GONE, 1, 1
     while depth:
         depth -= 1
         cell = stack[depth]
-        promising = index[cell, _LONELY] > 0 if wake else index[cell, _POSITION] > latest
-        for low in range(_BOX, index.shape[1], 2):
-            promising &= index[cell, low + 1] >= -index[leaves + a, low]
-            promising &= index[leaves + a, low + 1] >= -index[cell, low]
+        promising = cells[cell, _LONELY] > 0 if wake else cells[cell, _POSITION] > latest
+        for low in range(_BOX, cells.shape[1], 2):
+            promising &= cells[cell, low + 1] >= -cells[bottom + a, low]
+            promising &= cells[bottom + a, low + 1] >= -cells[cell, low]
         if not promising:
             continue
-        if cell < leaves:
-            later = 2 * cell + (index[2 * cell + 1, _POSITION] > index[2 * cell, _POSITION])
+        if cell < bottom:
+            later = 2 * cell + (cells[2 * cell + 1, _POSITION] > cells[2 * cell, _POSITION])
             stack[depth], stack[depth + 1] = later ^ 1, later
             depth += 2
-        elif cell - leaves != a and not _differ(a, cell - leaves, groups, critical, singular_ok, factor):
-            latest = int(index[cell, _POSITION])
+        elif cell - bottom != a and not _differ(a, cell - bottom, pool):
+            latest = int(cells[cell, _POSITION])
             if wake:
-                _enter(index, cell - leaves, latest, _NO, groups, spread)
+                _enter(pool, cell - bottom, latest, _NO)
     return latest
 
 
 @subroutine
-def _pool(a: int, b: int, groups: np.ndarray) -> None:
+def _combine(a: int, b: int, groups: np.ndarray) -> None:
     """Add group `a` to group `b`."""
     p = groups.shape[1]
     size = groups[a, 0, p + 1] + groups[b, 0, p + 1]
@@ -164,16 +163,9 @@ def _link(nodes: np.ndarray, a: int, b: int, merged: int) -> int:
 
 
 @subroutine
-def _summarise(
-    Y: np.ndarray,
-    counts: np.ndarray,
-    home: np.ndarray,
-    nodes: np.ndarray,
-    means: np.ndarray,
-    groups: np.ndarray,
-) -> None:
+def _summarise(bag: Bag, tree: GrowingTree, home: np.ndarray, groups: np.ndarray) -> None:
     """Fill `groups`, which starts as zeros, from the rows of the candidates."""
-    p = len(Y)
+    Y, counts, nodes, means, p = bag.Y, bag.counts, tree.nodes, tree.means, len(bag.Y)
     for row in range(len(home)):
         node = home[row]
         if node >= 0 and nodes[node]["slot"] >= 0:
@@ -209,62 +201,57 @@ def _rehome(nodes: np.ndarray, root: int, first_new: int, home: np.ndarray, plac
 
 @lean_kernel
 def merge(
-    sample: tuple[np.ndarray, np.ndarray, np.ndarray, bool, float],
-    space: tuple[np.ndarray, ...],
-    nodes: np.ndarray,
-    means: np.ndarray,
-    closed: np.ndarray,
+    bag: Bag,
+    space: Space,
+    tree: GrowingTree,
+    pool: Candidates,
     candidates: np.ndarray,
-    groups: np.ndarray,
-    index: np.ndarray,
-    root: int,
+    queue: np.ndarray,
     first_new: int,
 ) -> tuple[int, int]:
-    """Merge the `closed` nodes into the next work list. Return the lengths of the node table and that list.
+    """Merge the leaves into the next work list. Return the lengths of the node table and that list.
 
-    `candidates` are those that are not small, in the order of `plan`.
+    `candidates` are in the order of `plan`. The n leaves fill the end of `queue`, whose first n + 1 cells
+    are room for moving to the front.
     """
-    Y, counts, critical, singular_ok, spread = sample
-    home, place, work, queue, factor, stack = space
-    head, tail, n_nodes = len(closed) + 1, 2 * len(closed) + 1, first_new
-    for k in range(len(closed)):
-        queue[head + k], nodes[closed[k]]["slot"] = closed[k], -1
+    nodes, cells, groups = tree.nodes, pool.cells, pool.groups
+    head, tail, n_nodes = len(queue) // 2 + 1, len(queue), first_new
+    for position in range(head, tail):
+        nodes[queue[position]]["slot"] = -1
     for slot in range(len(candidates)):
         nodes[candidates[slot]]["slot"] = slot
-    _summarise(Y, counts, home, nodes, means, groups)
+    _summarise(bag, tree, space.home, groups)
     for position in range(head, tail):
         if nodes[queue[position]]["slot"] >= 0:
-            _enter(index, nodes[queue[position]]["slot"], position, _NO, groups, spread)
+            _enter(pool, nodes[queue[position]]["slot"], position, _NO)
 
-    at_end = True
-    while at_end or index[1, _UNTRIED] > -np.inf:
+    at_end = True  # Whether it is the turn of the last leaf, or of the first that is not lonely.
+    while at_end or cells[1, _UNTRIED] > -np.inf:
         while queue[tail - 1] == _GONE:
             tail -= 1
-        position = tail - 1 if at_end else int(-index[1, _UNTRIED])
+        position = tail - 1 if at_end else int(-cells[1, _UNTRIED])
         node, a = queue[position], nodes[queue[position]]["slot"]
-        found = _GONE
-        if a >= 0:
-            found = _search(a, _NO, index, groups, critical, singular_ok, spread, factor, stack)
+        found = _search(pool, a, _NO) if a >= 0 else _GONE
         if found == _GONE:
             if at_end:
                 head -= 1
                 queue[position], queue[head], position, at_end = _GONE, node, head, False
             if a >= 0:
-                _enter(index, a, position, _YES, groups, spread)
+                _enter(pool, a, position, _YES)
             continue
         b = _link(nodes, node, queue[found], n_nodes)
-        _pool(a, b, groups)
-        for response in range(len(Y)):
-            means[n_nodes, response] = groups[b, response, len(Y)]
+        _combine(a, b, groups)
+        for response in range(len(bag.Y)):
+            tree.means[n_nodes, response] = groups[b, response, len(bag.Y)]
         queue[position], queue[found], n_nodes, at_end = _GONE, n_nodes, n_nodes + 1, True
-        _enter(index, a, _GONE, _NO, groups, spread)
-        _enter(index, b, found, _NO, groups, spread)
-        _search(b, _YES, index, groups, critical, singular_ok, spread, factor, stack)
+        _enter(pool, a, _GONE, _NO)
+        _enter(pool, b, found, _NO)
+        _search(pool, b, _YES)
 
-    _rehome(nodes[:n_nodes], root, first_new, home, place)
+    _rehome(nodes[:n_nodes], tree.root, first_new, space.home, space.place)
     n_work = 0
     for position in range(head, tail):
         if queue[position] != _GONE:
-            work[n_work] = queue[position]
+            space.work[n_work] = queue[position]
             n_work += 1
     return n_nodes, n_work

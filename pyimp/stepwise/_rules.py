@@ -1,8 +1,7 @@
 """The settings that decide how a tree grows, and the critical values of its F test."""
 
 import functools
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import Chebyshev
@@ -14,8 +13,7 @@ _R_RESOLUTION = 1000
 _EXACT_DF = 512
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(NamedTuple):
     """An estimator's checked options.
 
     Attributes
@@ -59,8 +57,8 @@ def check_rules(min_samples: Any, alpha: Any, resolution: Any, r_compatible: Any
     rules = Rules(min_samples, min_samples + n_responses, check_number(alpha, "alpha", 0, 1, ends="()"))
     resolution = _R_RESOLUTION if resolution is None else check_count(resolution, "resolution")
     if check_flag(r_compatible, "r_compatible"):
-        rules = replace(rules, resolution=resolution, between_ties=True, singular_ok=False)
-        return replace(rules, ignore_column_order=False, credit_once=False, count_zeros=False)
+        rules = rules._replace(resolution=resolution, between_ties=True, singular_ok=False)
+        return rules._replace(ignore_column_order=False, credit_once=False, count_zeros=False)
     return rules
 
 

@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 # Arrays, by NumPy's letters for the kind of element and by the number of axes.
 Vector = Annotated[np.ndarray, "f", 1]
@@ -48,7 +49,7 @@ class Schema:
     Attributes
     ----------
     cls : type
-        A dataclass, or an estimator that can be made without arguments.
+        A dataclass, a named tuple, or an estimator that can be made without arguments.
     fields : dict
         Always there. An estimator's options are of kind `Any`, since they are checked only by ``fit``.
     fitted : dict
@@ -79,7 +80,7 @@ class Schema:
     def build(self, state: dict[str, Any]) -> Any:
         """Return the object with these fields."""
         # Constructors check their fields: a node table that pointed outside itself would crash a kernel.
-        if dataclasses.is_dataclass(self.cls):
+        if not issubclass(self.cls, BaseEstimator):
             return self.cls(**state)
         estimator = self.cls()
         vars(estimator).update(state)
@@ -90,7 +91,7 @@ def state_of(value: Any) -> dict[str, Any]:
     """Return the fields that `Schema.build` needs to make `value` again."""
     if dataclasses.is_dataclass(value):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    return vars(value)
+    return value._asdict() if hasattr(value, "_asdict") else vars(value)
 
 
 def by_name(fields: dict[str, Any]) -> dict[str, Any]:
