@@ -7,7 +7,7 @@ from pyimp.stepwise._ensemble import Draws
 from pyimp.stepwise._goodness import GoodnessOfFit, goodness_of_fit
 from pyimp.stepwise._importance import WilksImportance, wilks_importance
 from pyimp.stepwise._regressors import SCA, SCE
-from pyimp.stepwise._rules import Rules
+from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
 
 __all__ = [
@@ -17,9 +17,9 @@ __all__ = [
     "Draws",
     "FeatureElimination",
     "GoodnessOfFit",
-    "Rules",
     "SCEClassifier",
     "StepwiseSummary",
+    "TreeRules",
     "WilksImportance",
     "goodness_of_fit",
     "rfe_sce",

@@ -18,7 +18,7 @@ from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import term
 from pyimp.stepwise._ensemble import Draws, draw, grow_ensemble, own_predictions, tree_weights
 from pyimp.stepwise._grower import Sample
-from pyimp.stepwise._rules import Rules
+from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._scores import median_scores, shares, weighted_scores
 from pyimp.stepwise._trees import ClusterTrees
 
@@ -114,7 +114,7 @@ class StepwiseModel(BaseEstimator, ABC):
     def _tree_table(self) -> pd.DataFrame:
         return self.trees_.counts().rename_axis("tree").reset_index()
 
-    def _start_fit(self, X: np.ndarray, y: np.ndarray, rules: Rules) -> None:
+    def _start_fit(self, X: np.ndarray, y: np.ndarray, rules: TreeRules) -> None:
         """Keep the rules and a copy of the data, which refits and the measures of fit need."""
         if len(X) < rules.min_samples:
             raise ValueError(

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimp._runtime.kernels import inlined, lean_kernel, subroutine
-from pyimp.stepwise._rules import Rules
+from pyimp.stepwise._rules import TreeRules
 from pyimp.trees.table import LEAF
 
 TIE = 1e-12
@@ -159,7 +159,7 @@ def _scan(
 
 
 @subroutine
-def _full_search(gains: np.ndarray, x: np.ndarray, rows: np.ndarray, rules: Rules) -> tuple[float, int]:
+def _full_search(gains: np.ndarray, x: np.ndarray, rows: np.ndarray, rules: TreeRules) -> tuple[float, int]:
     """Return a column's best gain and the last position on its left, the first on a tie."""
     best, last, perfect = 0.0, 0, False
     for k in range(len(rows) - 1):
@@ -203,7 +203,7 @@ def _mark_spans(gains: np.ndarray, grid: np.ndarray, bar: float, marked: np.ndar
 
 
 @subroutine
-def _coarse_search(gains: np.ndarray, length: int, rules: Rules, spare: np.ndarray) -> tuple[float, int]:
+def _coarse_search(gains: np.ndarray, length: int, rules: TreeRules, spare: np.ndarray) -> tuple[float, int]:
     """Narrow `length` positions down on ever finer grids, as R does. A gain of 1 blocks the node.
 
     Each pass keeps the positions around the grid points whose gain is half an SD above the grid's mean.
@@ -300,7 +300,7 @@ def _partition(rows: np.ndarray, place: np.ndarray, middle: int, spare: np.ndarr
 
 @inlined
 def _best_cut(
-    bag: Bag, rules: Rules, space: Space, this: Any, rank: int, is_root: bool
+    bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, is_root: bool
 ) -> tuple[float, int, int]:
     """Return the best gain in the node `this`, its column, and the last position on its left."""
     start, stop, size = this["start"], this["start"] + this["count"], this["size"]
@@ -325,7 +325,7 @@ def _best_cut(
 
 @inlined
 def _credit(
-    bag: Bag, rules: Rules, space: Space, tree: GrowingTree, this: Any, winner: int, gain: float
+    bag: Bag, rules: TreeRules, space: Space, tree: GrowingTree, this: Any, winner: int, gain: float
 ) -> None:
     """Share the score of the cut in the node `this` among the columns that make the same cut."""
     sharers, count, middle = space.spare[1], 0, tree.nodes[this["right"]]["start"]
@@ -342,7 +342,7 @@ def _credit(
 @lean_kernel
 def cut(
     bag: Bag,
-    rules: Rules,
+    rules: TreeRules,
     space: Space,
     tree: GrowingTree,
     first_open: int,

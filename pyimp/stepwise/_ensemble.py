@@ -10,7 +10,7 @@ from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import NumpySource, RandomSource, RSource
 from pyimp._runtime.wording import term
 from pyimp.stepwise._grower import Grower, Sample
-from pyimp.stepwise._rules import Rules
+from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
 
 _BATCH_ROWS, _BATCH_TREES = 2**15, 25  # Small trees share the cost of a task.
@@ -73,7 +73,7 @@ def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> 
 
 
 def grow_ensemble(
-    X: np.ndarray, sample: Sample, rules: Rules, draws: Draws, workers: Workers
+    X: np.ndarray, sample: Sample, rules: TreeRules, draws: Draws, workers: Workers
 ) -> tuple[ClusterTrees, np.ndarray]:
     """Return the trees and their out-of-bag scores."""
     tasks = [(batch,) for _, batch in draws.batches()]
@@ -94,7 +94,9 @@ def grow_ensemble(
     return ClusterTrees.concatenate(parts), np.concatenate(scores)
 
 
-def _grow_batch(X: np.ndarray, sample: Sample, rules: Rules, draws: Draws) -> tuple[ClusterTrees, np.ndarray]:
+def _grow_batch(
+    X: np.ndarray, sample: Sample, rules: TreeRules, draws: Draws
+) -> tuple[ClusterTrees, np.ndarray]:
     grower = Grower(sample, rules, draws.columns.shape[1])
     out_of_bag = np.ones((len(draws.columns), len(X)), dtype=bool)
     for tree, columns in enumerate(draws.columns):

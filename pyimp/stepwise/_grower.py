@@ -7,7 +7,7 @@ import numpy as np
 
 from pyimp.stepwise._cutting import NODE, Bag, GrowingTree, Space, arrange, cut
 from pyimp.stepwise._merging import Candidates, merge, plan, reach
-from pyimp.stepwise._rules import Rules, critical_gains
+from pyimp.stepwise._rules import TreeRules, critical_gains
 from pyimp.stepwise._trees import ClusterTrees
 from pyimp.trees.table import NodeTable
 
@@ -68,7 +68,7 @@ def _presort(values: np.ndarray) -> np.ndarray:
 class Grower:
     """Grows trees of `n_columns` columns into one table, reusing its work space. One thread, one grower."""
 
-    def __init__(self, sample: Sample, rules: Rules, n_columns: int) -> None:
+    def __init__(self, sample: Sample, rules: TreeRules, n_columns: int) -> None:
         p, n = sample.Y.shape
         # Other processes receive arrays read-only, which kernels take for another type.
         self._sample = Sample(

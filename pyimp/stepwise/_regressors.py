@@ -87,7 +87,7 @@ class SCA(StepwiseRegressor):
     response_names_ : list of str
     named_responses_ : bool
         Whether `y` was a frame, so that test responses can be matched by name.
-    rules_ : Rules
+    rules_ : TreeRules
         The options as they were at fitting.
 
     References

@@ -13,7 +13,7 @@ _R_RESOLUTION = 1000
 _EXACT_DF = 512
 
 
-class Rules(NamedTuple):
+class TreeRules(NamedTuple):
     """An estimator's checked options.
 
     Attributes
@@ -51,10 +51,12 @@ class Rules(NamedTuple):
     midpoint: bool = False
 
 
-def check_rules(min_samples: Any, alpha: Any, resolution: Any, r_compatible: Any, n_responses: int) -> Rules:
+def check_rules(
+    min_samples: Any, alpha: Any, resolution: Any, r_compatible: Any, n_responses: int
+) -> TreeRules:
     """Turn an estimator's options into plain settings."""
     min_samples = check_count(min_samples, "min_samples")
-    rules = Rules(min_samples, min_samples + n_responses, check_number(alpha, "alpha", 0, 1, ends="()"))
+    rules = TreeRules(min_samples, min_samples + n_responses, check_number(alpha, "alpha", 0, 1, ends="()"))
     resolution = _R_RESOLUTION if resolution is None else check_count(resolution, "resolution")
     if check_flag(r_compatible, "r_compatible"):
         rules = rules._replace(resolution=resolution, between_ties=True, singular_ok=False)

@@ -11,7 +11,7 @@ from pyimp.storage._types.classifiers import COLUMN_NAMES, COLUMNS
 from pyimp.trees.table import NodeTable
 
 _TREES: dict[str, Any] = COLUMNS | {
-    "rules_": stepwise.Rules,
+    "rules_": stepwise.TreeRules,
     "y_train_": np.ndarray,
     "response_names_": list[str],
     "trees_": stepwise.ClusterTrees,
@@ -33,7 +33,7 @@ SCHEMAS = {
         COLUMN_NAMES,
     ),
     "cluster_rules": Schema(
-        stepwise.Rules,
+        stepwise.TreeRules,
         {
             "min_samples small resolution": int,
             "alpha": float,
