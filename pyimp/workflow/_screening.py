@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyimp._input.options import check_choice, check_number
-from pyimp._runtime.wording import term
+from pyimp._runtime.wording import position, term
 from pyimp.workflow._result import CPFAResult
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}
@@ -46,7 +46,8 @@ def screen(
 def _notes(keep: np.ndarray, nfac: int, threshold: float, *, by_component: bool) -> list[str]:
     return [
         f"nfac={nfac}{f', component {column + 1}' * by_component}: safealign dropped replication(s) "
-        f"{np.flatnonzero(~kept).tolist()} of {len(kept)}, whose congruence is at most {threshold:g}."
+        f"{[position(k) for k in np.flatnonzero(~kept)]} of {len(kept)}, whose congruence is at most "
+        f"{threshold:g}."
         + " Only the target is left, so there is no spread and no test."
         * bool(kept.sum() == 1)
         for column, kept in enumerate(keep.T[: nfac if by_component else 1])

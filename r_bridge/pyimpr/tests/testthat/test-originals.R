@@ -14,6 +14,10 @@ test_that("r_compatible gives the numbers of cpfa", {
   expect_equal(ours$trainIDs, theirs$trainIDs)
   expect_equal(c(t(ours$measures[-(1:3)])), c(aperm(theirs$measure, c(2, 1, 3))))
 
+  expect_equal(ours$measure, theirs$measure)
+  described <- do.call(cpfa::cpfa, replace(arguments, "type.out", "descriptives"))
+  expect_equal(ours$descriptive, described$descriptive)
+
   accuracy <- function(table) table$mean[table$metric == "acc"]
   expect_equal(
     accuracy(withr::with_seed(7, pyimp_pficpfa(ours, nshuffles = 4))$importance),
