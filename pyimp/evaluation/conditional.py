@@ -8,6 +8,7 @@ import pandas as pd
 
 from pyimp._runtime.memory import check_memory
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import either, term
 from pyimp.evaluation.learners import Learner
 from pyimp.evaluation.models.data import SparseTable, Table, is_whole
 from pyimp.evaluation.ridge import TunedRidge
@@ -37,7 +38,8 @@ class Conditioner:
     ) -> None:
         if any(isinstance(table, SparseTable) for table in tables):
             raise ValueError(
-                "Conditional values are dense, so X and X_train cannot be sparse. Pass X.toarray()."
+                f"Conditional values are dense, so {term('X')} and {term('X_train')} cannot be sparse. "
+                f"Pass {either('X.toarray()', 'as.matrix(data)')}."
             )
         self.tables, self.table, self.labels, self.learner = tables, tables[0], labels, learner
         self.categorical = np.array(
@@ -173,7 +175,7 @@ class Conditioner:
         if not is_usable[train].any():
             raise ValueError(
                 f"No row to learn {self._named(columns)} from has a value like the evaluated rows'. "
-                "Check X_train, or leave it out with features=."
+                f"Check {term('X_train')}, or leave it out with features=."
             )
         return train[is_usable[train]]
 
@@ -190,7 +192,7 @@ def _splits(
     units = np.arange(n_rows) if clusters is None else clusters
     if units.max() == 0:
         raise ValueError(
-            "groups holds one group, so nothing is left to fit the conditioning on. Pass X_train."
+            f"groups holds one group, so nothing is left to fit the conditioning on. Pass {term('X_train')}."
         )
     fold = source.permutations(units.max() + 1, 1)[0][units] % N_FOLDS
     return [(np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in range(fold.max() + 1)]

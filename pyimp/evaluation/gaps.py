@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyimp._input.options import check_choice, check_number
+from pyimp._runtime.wording import term
 from pyimp.evaluation.models.data import ALL, Replacement, Table
 from pyimp.evaluation.models.evaluators import Output, Outputs
 from pyimp.evaluation.models.model import Model
@@ -87,9 +88,10 @@ class Predictor:
             if (missing := _is_missing(name, array)).any():
                 if np.any(self.excused < missing.T):
                     raise ValueError(
-                        "The model predicts NaN for rows without a missing predictor, intact or shuffled. If "
-                        "it is defined only for some combinations of features, shuffle those together with "
-                        "feature_groups. If it cannot predict some rows, set their y to NaN."
+                        f"The model predicts {term('NaN')} for rows without a missing predictor, intact or "
+                        "shuffled. If it is defined only for some combinations of features, shuffle those "
+                        "together with feature_groups. If it cannot predict some rows, set their "
+                        f"y to {term('NaN')}."
                     )
                 outputs[name] = np.where(missing, 0, array)
         return outputs

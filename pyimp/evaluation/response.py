@@ -10,6 +10,7 @@ import pandas as pd
 from pyimp._input.classes import per_class
 from pyimp._input.options import check_choice
 from pyimp._input.responses import numeric_responses, read_responses
+from pyimp._runtime.wording import position, term
 from pyimp.evaluation.models.model import Model, Task, Training, class_codes, response_codes
 
 
@@ -111,7 +112,8 @@ def check_weights(weights: Any) -> np.ndarray:
     if np.any(values < 0):
         row = int(np.argmax(values < 0))
         raise ValueError(
-            f"sample_weight is negative, {values.flat[row]:g}, in row {row}. Weights must be at least 0."
+            f"sample_weight is negative, {values.flat[row]:g}, in row {position(row)}. "
+            "Weights must be at least 0."
         )
     return values.ravel()
 
@@ -140,7 +142,8 @@ def _times_and_events(y: np.ndarray, name: str) -> np.ndarray:
     if y.shape[1] != 2 or not any(is_flag):
         raise ValueError(
             f"For a survival model {name} needs two columns: the time, and whether the event happened (1 or "
-            f"True) or not (0 or False). Got {y.shape[1]} column(s), starting with {y[0].tolist()}."
+            f"{term('True')}) or not (0 or {term('False')}). Got {y.shape[1]} column(s), "
+            f"starting with {y[0].tolist()}."
         )
     return y if is_flag[1] else y[:, ::-1]
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyimp._input.options import check_choice, check_count, check_flag
 from pyimp._runtime.display import Report
+from pyimp._runtime.wording import either
 from pyimp.evaluation.inference import t_test
 
 if TYPE_CHECKING:
@@ -158,7 +159,7 @@ class PermutationImportance(Report):
         if self.in_sample:
             raise ValueError(
                 "These are the rows that the model was fitted on, where noise looks important too. "
-                "To test, pass held-out rows as X and y."
+                f"To test, pass held-out rows as {either('X and y', 'data')}."
             )
         df = np.full(len(self.features), self.n_units - 1)
         tables = {

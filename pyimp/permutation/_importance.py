@@ -11,6 +11,7 @@ import numpy as np
 from pyimp._input.options import check_count, check_workers, random_source
 from pyimp._runtime.memory import chunks
 from pyimp._runtime.random import RandomSource
+from pyimp._runtime.wording import either
 from pyimp.evaluation.conditional import Conditioner
 from pyimp.evaluation.engine import Job, draw_donors, measure
 from pyimp.evaluation.gaps import Predictor, check_rule, gap_fill, refused_columns
@@ -228,7 +229,8 @@ def _refuse_backward_risks(evaluator: Evaluator, response: Response) -> None:
         if index + 2 * np.linalg.norm(truth.weights * (values - index)) < 0.5:
             raise ValueError(
                 f"The model's concordance is {index:.2f}, so its values grow with the time survived. Pass a "
-                "function that is larger for an earlier event, such as lambda X: -model.predict(X)."
+                "function that is larger for an earlier event, such as "
+                + either("lambda X: -model.predict(X).", "function(rows) -predict(model, rows).")
             )
 
 

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, is_outlier_detector
 from pyimp._input.labels import check_unique, match_rows
 from pyimp._input.responses import encode_labels, label_vector
 from pyimp._input.tables import column_labels, default_names
+from pyimp._runtime.wording import either, term
 from pyimp.evaluation.gaps import patched
 from pyimp.evaluation.models.data import ALL, Table, as_table
 from pyimp.evaluation.models.model import Model, Task, Training, last_step
@@ -78,7 +79,9 @@ def stored_rows(model: Model, y: Any, sample_weight: Any) -> tuple[Any, Any, Any
         )
         raise ValueError(f"This {type(model.source).__name__} {fault}. Pass X and y.")
     if y is not None or sample_weight is not None:
-        raise ValueError("y and sample_weight need X. Without X, the model's own training rows are used.")
+        raise ValueError(
+            f"y and sample_weight need {term('X')}. Without it, the model's own training rows are used."
+        )
     return model.training.X, model.training.y, model.training.weights
 
 
@@ -156,7 +159,8 @@ def with_role(
     if task == "survival" and model.is_regressor:
         raise ValueError(
             "This model predicts numbers, and the concordance needs risks. Pass a function of X that is "
-            "larger for an earlier event, such as lambda X: -model.predict(X)."
+            "larger for an earlier event, such as "
+            + either("lambda X: -model.predict(X).", "function(rows) -predict(model, rows).")
         )
     if model.is_regressor and not model.plain and classes is None:
         return model

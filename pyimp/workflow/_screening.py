@@ -46,8 +46,8 @@ def screen(
 def _notes(keep: np.ndarray, nfac: int, threshold: float, *, by_component: bool) -> list[str]:
     return [
         f"nfac={nfac}{f', component {column + 1}' * by_component}: safealign dropped replication(s) "
-        f"{[position(k) for k in np.flatnonzero(~kept)]} of {len(kept)}, whose congruence is at most "
-        f"{threshold:g}."
+        f"{[position(k) for k in np.flatnonzero(~kept).tolist()]} of {len(kept)}, whose congruence is "
+        f"at most {threshold:g}."
         + " Only the target is left, so there is no spread and no test."
         * bool(kept.sum() == 1)
         for column, kept in enumerate(keep.T[: nfac if by_component else 1])

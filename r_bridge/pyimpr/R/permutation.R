@@ -25,7 +25,7 @@
 #'   `"concordance"` (the default for survival),
 #'   `"classiferror"`, `"mincost"`, `"binodeviance"`, `"exponential"`, `"hinge"`, `"logit"`, `"quadratic"`, or
 #'   a scorer of scikit-learn such as `"neg_log_loss"`, `"roc_auc"` or `"r2"`. Or a function that returns one
-#'   number: `function(y, predicted, w)` for numbers, and `function(C, S, w, cost)` for classes, where the
+#'   number: `function(y, predicted, w)` for numbers or risks, and `function(C, S, w, cost)` for classes, where the
 #'   matrices `C` and `S` hold each row's true class and its probabilities. The weights `w` add up to 1.
 #' @param n_repeats The number of shuffles of each feature.
 #' @param features The columns to shuffle singly: names, positions in `data`, or a logical vector. By default

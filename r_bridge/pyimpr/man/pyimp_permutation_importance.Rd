@@ -47,7 +47,7 @@ offset's column.}
 \code{"concordance"} (the default for survival),
 \code{"classiferror"}, \code{"mincost"}, \code{"binodeviance"}, \code{"exponential"}, \code{"hinge"}, \code{"logit"}, \code{"quadratic"}, or
 a scorer of scikit-learn such as \code{"neg_log_loss"}, \code{"roc_auc"} or \code{"r2"}. Or a function that returns one
-number: \verb{function(y, predicted, w)} for numbers, and \verb{function(C, S, w, cost)} for classes, where the
+number: \verb{function(y, predicted, w)} for numbers or risks, and \verb{function(C, S, w, cost)} for classes, where the
 matrices \code{C} and \code{S} hold each row's true class and its probabilities. The weights \code{w} add up to 1.}
 
 \item{n_repeats}{The number of shuffles of each feature.}

@@ -52,6 +52,22 @@ test_that("a model whose own predict() would mislead is refused", {
   expect_error(shuffle(coded, test, "y"), "codes alone")
 })
 
+test_that("a survival model takes its response in any form, and a loss written in R", {
+  skip_if_not_installed("survival")
+  model <- survival::coxph(Surv(time, event) ~ a + b, train)
+  expected <- rises(model, test)
+  expect_gt(expected[1], 0.05)
+  expect_equal(rises(model, test, c("time", "event")), expected)
+  expect_equal(rises(model, test[c("a", "b")], Surv(test$time, test$event + 1)), expected)
+  discordance <- function(y, risk, w) 1 - survival::concordance(Surv(y[, 1], y[, 2]) ~ c(risk), reverse = TRUE)$concordance
+  expect_equal(rises(model, test, loss = discordance), expected)
+  expect_equal(shuffle(model, test, loss = discordance)$baseline[[1]], 1 - shuffle(model, test)$baseline[[1]])
+  expect_error(shuffle(model, test, "time"), "event")
+  expect_error(shuffle(model, test, loss = list("mse", discordance)), "'mse' needs")
+  expect_error(shuffle(model, test, sample_weight = c(1, -1, rep(1, 148))), "in row 2\\.")
+  expect_error(shuffle(model, test, Surv(test$time / 2, test$time, test$event)), "right-censored")
+})
+
 test_that("training weights give the prior that repeated rows would", {
   weighted <- transform(train, w = ifelse(two == "ill", 3, 1))
   wrong <- second(predict(model <- glm(two ~ a, binomial, weighted, w), test, type = "response")) != test$two
