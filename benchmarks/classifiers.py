@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.harness import Row, Unavailable, timed, timed_in_r
 from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
-from pyimp.classifiers._base import Training, deal_folds, grid_points
+from pyimp.classifiers._base import CodedRows, deal_folds, grid_points
 
 N_FOLDS = 10
 SHAPES = [(80, 2), (1600, 5)]
@@ -49,7 +49,7 @@ def own_errors(method, X, y, folds, n_run):
         return model.tune(X, y, folds, grid).errors
 
     def predict_grid(X, y, new):
-        return model._predict_grid(Training(X, y, np.ones(y.max() + 1)), new, grid, 0)
+        return model._predict_grid(CodedRows(X, y, np.ones(y.max() + 1)), new, grid, 0)
 
     return fold_errors(predict_grid, X, y, folds, n_run)
 

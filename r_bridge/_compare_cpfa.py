@@ -13,7 +13,6 @@ import pandas as pd
 
 from pyimp._input.options import as_list, check_count
 from pyimp.multiway import Constraint, FitWarning
-from pyimp.multiway._constraints import read_constraints
 from pyimp.workflow import CPFAResult, cpfa, pficpfa
 from pyimp.workflow._methods import DEFAULT_METHODS, grid_key
 from pyimp.workflow._plan import Plan, prepare
@@ -174,9 +173,9 @@ def _r_options(study: Study, plan: Plan, options: dict[str, Any]) -> dict[str, A
 
 
 def _r_constraints(const: Any, study: Study) -> list[str] | None:
-    if const is None:
+    if not const:
         return None
-    constraints = read_constraints(const, len(study.layout.axes) + 1, "uncons").values()
+    constraints = [const.get(mode, Constraint()) for mode in [*"ABC"[: len(study.layout.axes)], "samples"]]
     for each in constraints:
         if not all(
             np.array_equal(value, vars(Constraint(each.code))[name]) for name, value in vars(each).items()

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pyimp._runtime.kernels import vector_kernel, vector_subroutine
-from pyimp.classifiers._base import Training, row_blocks, with_ones
+from pyimp.classifiers._base import CodedRows, row_blocks, with_ones
 
 # The stopping rules of R's nnet, which counts the start as the first of its 100 iterations.
 MAX_STEPS, LEAST_LOSS, LEAST_GAIN = 99, 1e-4, 1e-8
@@ -42,7 +42,7 @@ def outputs(theta: np.ndarray, inputs: np.ndarray, size: int, n_classes: int) ->
 class Blocks:
     """Training rows in equal blocks that fit the processor's cache, padded with rows of weight 0."""
 
-    def __init__(self, train: Training) -> None:
+    def __init__(self, train: CodedRows) -> None:
         n_rows = len(train.y)
         n_blocks = math.ceil(n_rows / BLOCK_ROWS)
         width = LANES * math.ceil(n_rows / n_blocks / LANES)

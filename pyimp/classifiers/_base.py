@@ -32,7 +32,7 @@ class Parameter:
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class CodedRows:
     """Checked training rows, in which every class occurs.
 
     Attributes
@@ -67,11 +67,11 @@ class Training:
         shift = shifted.sum(axis=0) / len(shifted)
         return self.X[0] + shift, shifted - shift
 
-    def without(self, held_out: np.ndarray) -> tuple[np.ndarray, "Training"]:
+    def without(self, held_out: np.ndarray) -> tuple[np.ndarray, "CodedRows"]:
         """Return the classes that occur outside a mask of rows, and those rows with the classes recoded."""
         rest = self.y[~held_out]
         present = np.flatnonzero(np.bincount(rest))
-        return present, Training(self.X[~held_out], present.searchsorted(rest), self.class_weights[present])
+        return present, CodedRows(self.X[~held_out], present.searchsorted(rest), self.class_weights[present])
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
         settings = {name: each.check(getattr(self, name), name) for name, each in self.parameters.items()}
         matrix = fit_features(self, X)
         codes = fit_labels(self, X, y)
-        self._fit(Training(matrix, codes, self._class_weights(self.classes_, codes)), settings)
+        self._fit(CodedRows(matrix, codes, self._class_weights(self.classes_, codes)), settings)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -174,13 +174,13 @@ class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
     def tune(self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid) -> Tuning:
         """Cross-validate a grid from `check_grid` on a checked matrix, class codes and fold codes."""
         classes, y = np.unique(y, return_inverse=True)
-        return self._tune(Training(X, y, self._class_weights(classes, y)), folds, grid)
+        return self._tune(CodedRows(X, y, self._class_weights(classes, y)), folds, grid)
 
     def __sklearn_is_fitted__(self) -> bool:
         # scikit-learn would take the parameter `lambda_` for a fitted attribute.
         return hasattr(self, "classes_")
 
-    def _tune(self, train: Training, folds: np.ndarray, grid: Grid) -> Tuning:
+    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
         """Score the grid fold by fold. A method whose folds share work overrides this."""
 
         def predict(fold: int, held_out: np.ndarray) -> np.ndarray:
@@ -194,13 +194,13 @@ class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
         return class_weights(self.class_weight, classes, codes)
 
     @abstractmethod
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         """Set the fitted attributes, given the checked value of each of `parameters`."""
 
     @abstractmethod
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         """Return the class probabilities of a checked matrix."""
 
-    def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
+    def _predict_grid(self, train: CodedRows, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         """Return the class codes predicted for `X`, of shape (n_points, n_rows), in `grid_points` order."""
         raise NotImplementedError("A classifier defines either _predict_grid or _tune.")

@@ -1,5 +1,6 @@
 """The gradient boosting classifier."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -7,13 +8,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.options import check_count, check_number, random_source
-from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, grid_points
+from pyimp.classifiers._base import CodedRows, Grid, GridClassifier, Parameter, grid_points
 from pyimp.trees.boosting import Setting, boosted_classes, boosted_trees
 from pyimp.trees.table import TreeSum
 
 _check_share = partial(check_number, low=0, high=1, ends="(]")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GBM(GridClassifier):
     """Gradient-boosted trees, with the objectives and defaults of xgboost.
 
@@ -63,29 +65,19 @@ class GBM(GridClassifier):
         "nrounds": Parameter(check_count, (100, 200, 300, 500), ascending=False),
     }
 
-    def __init__(
-        self,
-        *,
-        eta: float = 0.3,
-        max_depth: int = 6,
-        subsample: float = 1.0,
-        nrounds: int = 100,
-        class_weight: Any = "balanced",
-        random_state: Any = None,
-    ) -> None:
-        self.eta = eta
-        self.max_depth = max_depth
-        self.subsample = subsample
-        self.nrounds = nrounds
-        self.class_weight = class_weight
-        self.random_state = random_state
+    eta: float = 0.3
+    max_depth: int = 6
+    subsample: float = 1.0
+    nrounds: int = 100
+    class_weight: Any = "balanced"
+    random_state: Any = None
 
     def tree_sum(self) -> TreeSum:
         """Return the fitted trees, whose output is that of `predict_proba`."""
         check_is_fitted(self)
         return self.trees_
 
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         self.trees_ = boosted_trees(
             train.X,
             train.y,
@@ -98,7 +90,7 @@ class GBM(GridClassifier):
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return self.trees_.predict(X)
 
-    def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
+    def _predict_grid(self, train: CodedRows, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         classes = boosted_classes(
             train.X,
             train.y,

@@ -1,15 +1,17 @@
 """Shrunken-centroid regularised discriminant analysis."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pyimp._input.options import check_number
-from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, softmax
+from pyimp.classifiers._base import CodedRows, Grid, GridClassifier, Parameter, softmax
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RDA(GridClassifier):
     """Shrunken-centroid regularised discriminant analysis (Guo, Hastie and Tibshirani, 2007).
 
@@ -53,29 +55,28 @@ class RDA(GridClassifier):
     }
     follows_prior = False
 
-    def __init__(self, *, alpha: float = 0.5, delta: float = 0.0, class_weight: Any = "balanced") -> None:
-        self.alpha = alpha
-        self.delta = delta
-        self.class_weight = class_weight
+    alpha: float = 0.5
+    delta: float = 0.0
+    class_weight: Any = "balanced"
 
     def _class_weights(self, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return whole classes' weights, so that every fold has the same priors whatever its class sizes."""
         return super()._class_weights(classes, codes) * np.bincount(codes)
 
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         self.mean_, coef, intercept = _discriminants(train, [settings["alpha"]], [settings["delta"]])
         self.coef_, self.intercept_ = coef[0], intercept[0]
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return softmax(self.coef_ @ (X - self.mean_).T + self.intercept_[:, None])
 
-    def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
+    def _predict_grid(self, train: CodedRows, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         mean, coef, intercept = _discriminants(train, grid["alpha"], grid["delta"])
         return (coef @ (X - mean).T + intercept[..., None]).argmax(axis=1)
 
 
 def _discriminants(
-    train: Training, alphas: Sequence[float], deltas: Sequence[float]
+    train: CodedRows, alphas: Sequence[float], deltas: Sequence[float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the mean, and each grid point's coefficients and intercepts, from one decomposition."""
     mean, centred = train.centred()

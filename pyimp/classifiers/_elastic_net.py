@@ -22,7 +22,7 @@ SATURATED, STALLED, SHORTEST_PATH = 0.999, 1e-5, 5
 OPERATIONS_PER_CALL = 10**9
 
 
-class Problem:
+class LogisticProblem:
     """Weighted rows, ready for any number of paths.
 
     Parameters

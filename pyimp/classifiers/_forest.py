@@ -1,16 +1,18 @@
 """The random forest classifier."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.options import check_count, check_number, random_source
-from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training
+from pyimp.classifiers._base import CodedRows, Grid, GridClassifier, Parameter
 from pyimp.trees.forest import forest_votes, voting_forest
 from pyimp.trees.table import TreeSum
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RF(GridClassifier):
     """Random forest in which each tree casts one vote, as in R's randomForest.
 
@@ -56,20 +58,11 @@ class RF(GridClassifier):
     }
     follows_prior = False
 
-    def __init__(
-        self,
-        *,
-        ntree: int = 500,
-        nodesize: int = 1,
-        class_weight: Any = "balanced",
-        min_weight_fraction_leaf: float = 0.0,
-        random_state: Any = None,
-    ) -> None:
-        self.ntree = ntree
-        self.nodesize = nodesize
-        self.class_weight = class_weight
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.random_state = random_state
+    ntree: int = 500
+    nodesize: int = 1
+    class_weight: Any = "balanced"
+    min_weight_fraction_leaf: float = 0.0
+    random_state: Any = None
 
     def tree_sum(self) -> TreeSum:
         """Return the fitted trees, whose output is that of `predict_proba`."""
@@ -79,7 +72,7 @@ class RF(GridClassifier):
     def _least_share(self) -> float:
         return check_number(self.min_weight_fraction_leaf, "min_weight_fraction_leaf", 0, 0.5)
 
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         self.trees_ = voting_forest(
             train.X,
             train.y,
@@ -95,7 +88,7 @@ class RF(GridClassifier):
         n_trees = len(self.trees_.column)
         return np.rint(self.trees_.predict(X) * n_trees) / n_trees
 
-    def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
+    def _predict_grid(self, train: CodedRows, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         votes = forest_votes(
             train.X,
             train.y,

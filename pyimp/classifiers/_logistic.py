@@ -1,6 +1,7 @@
 """Penalised logistic regression, tuned as glmnet tunes it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,16 +10,16 @@ from scipy.special import log_softmax
 
 from pyimp._input.options import check_number
 from pyimp.classifiers._base import (
+    CodedRows,
     Grid,
     GridClassifier,
     Parameter,
-    Training,
     Tuning,
     deal_folds,
     softmax,
     with_ones,
 )
-from pyimp.classifiers._elastic_net import Problem
+from pyimp.classifiers._elastic_net import LogisticProblem
 
 OWN_FOLDS = 10
 
@@ -27,6 +28,7 @@ def _check_lambda(value: Any, name: str) -> float | None:
     return None if value is None else check_number(value, name, 0)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class PLR(GridClassifier):
     """Logistic regression with an elastic-net penalty, binary or multinomial.
 
@@ -70,12 +72,9 @@ class PLR(GridClassifier):
         "lambda_": Parameter(_check_lambda, (None,), ascending=False),
     }
 
-    def __init__(
-        self, *, alpha: float = 0.5, lambda_: float | None = None, class_weight: Any = "balanced"
-    ) -> None:
-        self.alpha = alpha
-        self.lambda_ = lambda_
-        self.class_weight = class_weight
+    alpha: float = 0.5
+    lambda_: float | None = None
+    class_weight: Any = "balanced"
 
     @classmethod
     def check_grid(cls, grid: Mapping[str, Any]) -> Grid:
@@ -86,7 +85,7 @@ class PLR(GridClassifier):
             raise ValueError(f"The grid for lambda_ is {lambdas}. Give numbers, or None alone for the path.")
         return {**checked, "lambda_": sorted(lambdas, reverse=True)}
 
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         alpha, penalty = settings["alpha"], settings["lambda_"]
         mean, problem = _centred_problem(train)
         if penalty is None:
@@ -100,7 +99,7 @@ class PLR(GridClassifier):
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return softmax(_for_every_class(self.coef_ @ X.T + self.intercept_[:, None]))
 
-    def _tune(self, train: Training, folds: np.ndarray, grid: Grid) -> Tuning:
+    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
         """Score every alpha's penalties, by glmnet's rules or, as it needs three folds, by cpfa's for two."""
         automatic = grid["lambda_"][0] is None
         _, whole = _centred_problem(train)
@@ -125,9 +124,9 @@ class PLR(GridClassifier):
         return Tuning(points, errors)
 
 
-def _centred_problem(train: Training) -> tuple[np.ndarray, Problem]:
+def _centred_problem(train: CodedRows) -> tuple[np.ndarray, LogisticProblem]:
     mean, centred = train.centred()
-    return mean, Problem(centred, train.indicators, train.weights)
+    return mean, LogisticProblem(centred, train.indicators, train.weights)
 
 
 def _for_every_class(scores: np.ndarray) -> np.ndarray:
@@ -136,7 +135,7 @@ def _for_every_class(scores: np.ndarray) -> np.ndarray:
 
 
 def _path_scores(
-    train: Training, X: np.ndarray, paths: dict[float, np.ndarray], *, interpolate: bool
+    train: CodedRows, X: np.ndarray, paths: dict[float, np.ndarray], *, interpolate: bool
 ) -> Iterator[np.ndarray]:
     """Yield the scores of `X` at each alpha's penalties, of shape (n_lambdas, n_classes, n_rows)."""
     mean, problem = _centred_problem(train)
@@ -148,7 +147,7 @@ def _path_scores(
             yield _for_every_class(problem.solve(alpha, lambdas) @ design)
 
 
-def _choose_penalty(train: Training, alpha: float, lambdas: np.ndarray) -> float:
+def _choose_penalty(train: CodedRows, alpha: float, lambdas: np.ndarray) -> float:
     """Return the penalty with the least log loss on held-out rows, the weakest on a tie.
 
     The error rate would not do: on well separated classes it accepts probabilities shrunk almost to equal.

@@ -1,5 +1,6 @@
 """The neural network of R's nnet."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from pyimp._input.options import check_count, check_number, random_source
 from pyimp.classifiers._backpropagation import Blocks, count_weights, outputs
-from pyimp.classifiers._base import Grid, GridClassifier, Parameter, Training, with_ones
+from pyimp.classifiers._base import CodedRows, Grid, GridClassifier, Parameter, with_ones
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NN(GridClassifier):
     """Neural network with one hidden layer of logistic units, and a logistic output for each class.
 
@@ -52,19 +54,16 @@ class NN(GridClassifier):
         "decay": Parameter(partial(check_number, low=0), (0.001, 0.01, 0.1, 1.0, 2.0, 4.0, 8.0, 16.0)),
     }
 
-    def __init__(
-        self, *, size: int = 8, decay: float = 0.1, class_weight: Any = "balanced", random_state: Any = None
-    ) -> None:
-        self.size = size
-        self.decay = decay
-        self.class_weight = class_weight
-        self.random_state = random_state
+    size: int = 8
+    decay: float = 0.1
+    class_weight: Any = "balanced"
+    random_state: Any = None
 
-    def _start(self, train: Training, size: int) -> np.ndarray:
+    def _start(self, train: CodedRows, size: int) -> np.ndarray:
         count = count_weights(train.X.shape[1], size, train.n_classes)
         return random_source(self.random_state).branch(size).uniform(count) - 0.5
 
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         self.size_ = settings["size"]
         self.weights_ = Blocks(train).train(self._start(train, self.size_), self.size_, settings["decay"])
 
@@ -73,7 +72,7 @@ class NN(GridClassifier):
         values = outputs(self.weights_.copy(), with_ones(X), self.size_, len(self.classes_))
         return (values / values.sum(axis=0)).T
 
-    def _predict_grid(self, train: Training, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
+    def _predict_grid(self, train: CodedRows, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
         blocks, inputs = Blocks(train), with_ones(X)
         starts = {size: self._start(train, size) for size in grid["size"]}
         return np.array(

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,17 +10,17 @@ import numpy as np
 
 from pyimp._input.options import check_flag, check_number, random_source
 from pyimp.classifiers._base import (
+    CodedRows,
     Grid,
     GridClassifier,
     Parameter,
-    Training,
     Tuning,
     cross_validate,
     deal_folds,
     grid_points,
     row_blocks,
 )
-from pyimp.classifiers._elastic_net import Problem
+from pyimp.classifiers._elastic_net import LogisticProblem
 from pyimp.classifiers._smo import Dual, decisions
 
 PLATT_FOLDS = 5
@@ -28,6 +29,7 @@ SLOPE_PRECISION = 1e-3
 LEAST_PROBABILITY = 1e-7
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SVM(GridClassifier):
     """Support vector machine with the kernel ``exp(-gamma |x - x'|^2)``.
 
@@ -77,22 +79,13 @@ class SVM(GridClassifier):
         "cost": Parameter(partial(check_number, low=0, ends="()"), (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)),
     }
 
-    def __init__(
-        self,
-        *,
-        gamma: float = 0.1,
-        cost: float = 1.0,
-        class_weight: Any = "balanced",
-        weighted_sigmoid: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.gamma = gamma
-        self.cost = cost
-        self.class_weight = class_weight
-        self.weighted_sigmoid = weighted_sigmoid
-        self.random_state = random_state
+    gamma: float = 0.1
+    cost: float = 1.0
+    class_weight: Any = "balanced"
+    weighted_sigmoid: bool = True
+    random_state: Any = None
 
-    def _fit(self, train: Training, settings: dict[str, Any]) -> None:
+    def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         source, cost = random_source(self.random_state), settings["cost"]
         weighted = check_flag(self.weighted_sigmoid, "weighted_sigmoid")
         n_pairs = train.n_classes * (train.n_classes - 1) // 2
@@ -117,7 +110,7 @@ class SVM(GridClassifier):
             probabilities[rows] = _couple(pairwise, n_classes)
         return probabilities
 
-    def _tune(self, train: Training, folds: np.ndarray, grid: Grid) -> Tuning:
+    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
         """Score the grid by votes. All folds and costs of a pair and a gamma share one kernel."""
         by_gamma = [_vote(train, folds, gamma, grid["cost"]) for gamma in grid["gamma"]]
         predicted = np.stack(by_gamma, axis=1).reshape(-1, len(folds))
@@ -125,14 +118,14 @@ class SVM(GridClassifier):
         return Tuning(grid_points(grid), errors)
 
 
-def _pairs(train: Training) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
+def _pairs(train: CodedRows) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
     """Yield each pair of classes, their rows, and those rows' signs: 1 in the first class, -1 otherwise."""
     for first, second in itertools.combinations(range(train.n_classes), 2):
         rows = np.flatnonzero((train.y == first) | (train.y == second))
         yield first, second, rows, np.where(train.y[rows] == first, 1.0, -1.0)
 
 
-def _vote(train: Training, folds: np.ndarray, gamma: float, costs: Sequence[float]) -> np.ndarray:
+def _vote(train: CodedRows, folds: np.ndarray, gamma: float, costs: Sequence[float]) -> np.ndarray:
     """Return the class that each row is voted when its fold is held out, of shape (n_costs, n_rows)."""
     votes = np.zeros((train.n_classes, len(costs), len(folds)), dtype=np.int32)
     for first, second, rows, signs in _pairs(train):
@@ -169,7 +162,7 @@ def _calibrate(
         coef, intercept = dual.solve(weights * kept * (counts / np.bincount(codes[kept]))[codes], [cost])
         values[~kept] = decisions(dual.X[~kept], dual.X, dual.gamma, coef, intercept)[0]
     targets = np.array([1, counts[1] + 1]) / (counts + 2)
-    problem = Problem(
+    problem = LogisticProblem(
         values[:, None],
         np.stack([1 - targets[codes], targets[codes]]),
         weights if weighted else np.ones(len(order)),

@@ -1,45 +1,64 @@
 """What the three decompositions share as estimators, and what Parafac and Parafac2 share as models."""
 
+import copy
+import itertools
+import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._input.cells import Values
+from pyimp._input.cells import check_signal
 from pyimp._input.containers import read_samples
-from pyimp._input.options import check_count, check_flag, check_number, random_source
-from pyimp._input.samples import Axis, Samples
+from pyimp._input.options import check_choice, check_count, check_flag, check_number, random_source
+from pyimp._input.samples import LETTERS, Axis, Samples
+from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import either, term
-from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constraints, read_constraints
+from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constraints
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
 from pyimp.multiway._modes import Mode, divide
-from pyimp.multiway._search import DEGENERATE, Problem, Settings, Starts, search, triple_cosine
+from pyimp.multiway._search import (
+    AS_IN_R,
+    DEGENERATE,
+    LAP,
+    RESTARTS,
+    STALLED_GAIN,
+    Problem,
+    Settings,
+    Starts,
+    search,
+    triple_cosine,
+)
+from pyimp.multiway._tensorly import Handover, nonneg_axes, solver_kind
 
 TOL, MAX_ITER = 1e-10, 5000
 R_TOL, R_MAX_ITER = 1e-4, 500
-# TensorLy copies the data several times, which only an array up to this size can afford.
-LARGEST_FINISHED = 2**23
 
 
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
-    """A transformer from multiway samples to their weights on a few components."""
+    """A transformer from multiway samples to their weights on a few components.
 
-    _ragged = False
-    _unstack = True
+    A subclass says what it offers: with `ragged`, samples may differ in their number of rows, and with
+    `unfolded`, all the cells of a sample form one mode.
+    """
+
+    ragged: ClassVar[bool] = False
+    unfolded: ClassVar[bool] = False
+    n_components: int
     weights_: dict[str, np.ndarray]
     converged_: bool
     n_iter_: int
     triple_cosine_: float
 
     @abstractmethod
-    def _check(self, samples: Samples) -> None:
-        """Raise ValueError if the options, or their match with the samples, rule out a fit."""
+    def _check(self, samples: Samples) -> dict[str, int]:
+        """Refuse faulty options, and return what limits the number of components, with each limit."""
 
     @abstractmethod
     def _fit(self, samples: Samples) -> None:
@@ -53,17 +72,24 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
         """Set to NaN the weights of the levels that lie wholly in the cells that no sample has."""
 
-    def check(self, X: Any) -> None:
-        """Raise ValueError if the options, or their match with `X`, rule out a fit."""
-        self._check(self._read(X))
+    def check(self, X: Any, name: str = "n_components") -> None:
+        """Raise ValueError if a fit to `X` is ruled out. `name` is the caller's for `n_components`."""
+        self._check_rank(self._read(X), name)
+
+    def _check_rank(self, samples: Samples, name: str) -> None:
+        rank = check_count(self.n_components, name)
+        for reason, most in self._check(samples).items():
+            if rank > most:
+                raise ValueError(f"{name}={rank} is more than {reason} can carry. Ask for at most {most}.")
+        check_signal(samples.values)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to `X`, which has samples on axis 0 and NaN in missing cells. `y` is ignored."""
         return self.fit_quietly(X)._warn()
 
-    def fit_quietly(self, X: Any) -> Self:
-        """Fit the model with no `FitWarning`, for a caller that reports its `problems` itself."""
-        return self._fit_samples(self._read(X))
+    def fit_quietly(self, X: Any, name: str = "n_components") -> Self:
+        """Fit with no `FitWarning`, for a caller that reports the `problems`. `name` is as in `check`."""
+        return self._fit_samples(self._read(X), name)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit the model, and return the fitted weights of the samples, (n_samples, n_components)."""
@@ -79,29 +105,29 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         check_is_fitted(self)
         samples = self._read(X, like=self.axes_)
         samples.check_order()
-        shape = samples.values[0].shape[self._ragged :]
+        shape = samples.values[0].shape[self.ragged :]
         if shape != self.sample_shape_:
             raise ValueError(
                 f"{term('X')} has {int(np.prod(shape))} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input: the shape {self.sample_shape_} in each "
-                f"{'row of a slice' if self._ragged else 'sample'}, not {shape}."
+                f"{'row of a slice' if self.ragged else 'sample'}, not {shape}."
                 + either(" A single sample is [sample].", "")
             )
         return self._project(samples.values)
 
     def _read(self, X: Any, like: list[Axis] | None = None) -> Samples:
-        return read_samples(X, ragged=self._ragged, like=like, unstack=self._unstack)
+        return read_samples(X, ragged=self.ragged, like=like, unstack=not self.unfolded)
 
-    def _fit_samples(self, samples: Samples) -> Self:
-        self._check(samples)
+    def _fit_samples(self, samples: Samples, name: str = "n_components") -> Self:
+        self._check_rank(samples, name)
         self._fit(samples)
         X, (first, *others) = samples.values, samples.axes
-        self.sample_shape_ = X[0].shape[self._ragged :]
+        self.sample_shape_ = X[0].shape[self.ragged :]
         self.n_features_in_ = int(np.prod(self.sample_shape_))
-        self.axes_ = [Axis(first.name) if self._ragged else first, *others]
+        self.axes_ = [Axis(first.name) if self.ragged else first, *others]
         self.sample_labels_ = samples.labels
         if np.isnan(X[0]).any():
-            peaks = np.fmax.reduce([np.fmax.reduce(each) for each in X] if self._ragged else X)
+            peaks = np.fmax.reduce([np.fmax.reduce(each) for each in X] if self.ragged else X)
             self._forget(samples, np.isnan(peaks))
         return self
 
@@ -141,47 +167,67 @@ def leading_signs(rows: np.ndarray) -> np.ndarray:
     return np.where(rows.max(axis=1) >= -rows.min(axis=1), 1.0, -1.0)[:, None]
 
 
+@dataclass(eq=False, repr=False)
 class Alternating(Decomposition):
     """A model fitted by alternating least squares from many starts. Factors are (R, levels) inside."""
 
-    def __init__(
-        self,
-        n_components: int = 3,
-        *,
-        constraints: Any = None,
-        n_starts: int = 10,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        random_state: Any = None,
-        r_compatible: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.constraints = constraints
-        self.n_starts = n_starts
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.r_compatible = r_compatible
+    n_components: int = 3
+    _: KW_ONLY
+    constraints: Any = None
+    n_starts: int = 10
+    tol: float | None = None
+    max_iter: int | None = None
+    solver: Any = "auto"
+    random_state: Any = None
+    r_compatible: bool = False
+
+    @abstractmethod
+    def _handover(self, problem: Any) -> Handover | str:
+        """Return the problem as TensorLy takes it, or name what TensorLy lacks for it."""
+
+    @abstractmethod
+    def _error(self, problem: Any, start: Starts) -> float:
+        """Return one start's squared error over the observed cells."""
 
     def _settings(self) -> Settings:
         as_r = check_flag(self.r_compatible, "r_compatible")
         # A seed can be tried out without using it up, unlike a generator.
         if np.isscalar(self.random_state):
             random_source(self.random_state, r_compatible=as_r)
+        if isinstance(self.solver, str) or solver_kind(self.solver) != (
+            "Parafac2" if self.ragged else "Parafac"
+        ):
+            check_choice(self.solver, "solver, unless it is TensorLy's for this model,", ["auto", "tensorly"])
+        elif any(each is not None for each in (self.constraints, self.tol, self.max_iter)):
+            raise ValueError("A TensorLy instance has its own constraints and stopping rule. Set them there.")
+        if as_r and self.solver != "auto":
+            raise ValueError("r_compatible follows R's sweeps, and TensorLy its own. Choose one of them.")
         tol, max_iter = (R_TOL, R_MAX_ITER) if as_r else (TOL, MAX_ITER)
         return Settings(
             rank=check_count(self.n_components, "n_components"),
             n_starts=check_count(self.n_starts, "n_starts"),
             tol=tol if self.tol is None else check_number(self.tol, "tol", 0, 1),
             max_iter=max_iter if self.max_iter is None else check_count(self.max_iter, "max_iter"),
-            accelerate=not as_r,
-            stop_degenerate=self.tol is None and not as_r,
-            standardise=not as_r,
+            **AS_IN_R if as_r else {"stop_degenerate": self.tol is None},
         )
 
-    def _constraints(self, samples: Samples, sample_code: str = "uncons") -> dict[str, Constraint]:
-        matched = match_constraints(self.constraints, samples, ragged=self._ragged)
-        return read_constraints(matched, len(samples.axes) + 1, sample_code)
+    def _constraints(self, samples: Samples) -> dict[str, Constraint]:
+        """Return the constraint on each of A, B, (C) and samples."""
+        if len(samples.axes) not in (2, 3):
+            raise ValueError(
+                f"{type(self).__name__} needs 3- or 4-way data, in which each sample has 2 or 3 axes; got "
+                f"samples of shape {samples.values[0].shape}. For a matrix use PCA."
+            )
+        names = [*LETTERS[: len(samples.axes)], "samples"]
+        nonneg = [] if isinstance(self.solver, str) else nonneg_axes(self.solver, len(names))
+        if self.ragged and not self.r_compatible:
+            nonneg = [0, *(axis for axis in nonneg if axis > 1)]
+        # The samples are the first axis of the data, and the last of the modes.
+        chosen = {
+            name: Constraint("nonneg" if (m + 1) % len(names) in nonneg else "uncons")
+            for m, name in enumerate(names)
+        }
+        return chosen | match_constraints(self.constraints, samples, ragged=self.ragged)
 
     def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
         for axis, name in enumerate(self.shared_modes_):
@@ -195,32 +241,67 @@ class Alternating(Decomposition):
         """Return each component's cells, (R, cells). Levels without a weight have no say in a projection."""
         return np.nan_to_num(khatri_rao([self.weights_[name].T for name in self.shared_modes_]))
 
-    def _check_ways(self, X: Values) -> None:
-        if X[0].ndim not in (2, 3):
-            raise ValueError(
-                f"{type(self).__name__} needs 3- or 4-way data, in which each sample has 2 or 3 axes; got "
-                f"samples of shape {X[0].shape}. For a matrix use PCA."
-            )
-
-    def _check_rank(self, rank: int, most: int, reason: str) -> None:
-        if rank > most:
-            raise ValueError(
-                f"{term('n_components')}={rank} is more than {reason} can carry. Ask for at most {most}."
-            )
-
-    def _search(self, problem: Problem, settings: Settings, undrawn: int) -> Starts:
-        """Draw the starts in R's order, but not the first `undrawn` modes, which are solved before use."""
-        source = random_source(self.random_state, r_compatible=self.r_compatible)
-        drawn = any(mode.fixed is None and mode.start is None for mode in problem.modes[undrawn:])
-        first = np.empty(
-            (settings.n_starts if drawn else 1, settings.rank, sum(m.size for m in problem.modes))
-        )
-        for start in first:
-            for m, (mode, part) in enumerate(zip(problem.modes, problem.split(start), strict=True)):
-                part[:] = 1 if m < undrawn and mode.fixed is None else mode.first_weights(source)
-        best = search(problem, first, settings, source)
+    def _solve(self, problem: Problem, settings: Settings, undrawn: int) -> Starts:
+        """Return the best fit. The first `undrawn` modes are solved before use, so they need no start."""
+        source, self.solver_ = random_source(self.random_state, r_compatible=self.r_compatible), "tensorly"
+        if self.solver == "auto":
+            best = search(problem, _draw_starts(problem, settings, undrawn, source), settings, source)
+            if finished := settings.hand_over and self._finish(problem, best, settings):
+                best = finished
+            else:
+                self.solver_ = "pyimp"
+        else:
+            best = self._leave_to_tensorly(problem, settings, source)
         self.converged_, self.n_iter_ = bool(best.converged[0]), int(best.sweeps[0])
         return best
+
+    def _finish(self, problem: Problem, start: Starts, settings: Settings) -> Starts | None:
+        """Let TensorLy iterate from the search's best start to its own stopping rule, if it can."""
+        left, error = settings.max_iter - start.sweeps[0], start.errors[0] / problem.total
+        # Around missing cells the search damps the weights, which TensorLy would undo.
+        if left < 2 or not problem.can_hand_over or isinstance(handover := self._handover(problem), str):
+            return None
+        factors, gain = problem.split(start.weights[0]), max(settings.tol, 1e-14)
+        if settings.stop_degenerate and triple_cosine(factors) < DEGENERATE:
+            gain = max(gain, STALLED_GAIN / LAP * error)
+        # TensorLy's tolerance applies to the root of the error.
+        options = {"tol": gain / (2 * math.sqrt(max(error, gain))), "n_iter_max": left}
+        init = np.ones(settings.rank), [factors[m].T for m in handover.modes]
+        with np.errstate(all="raise", under="ignore"):
+            found = handover.run(problem.total, init=init, **options)
+        if found is None or found.errors[0] > start.errors[0] + 1e-13 * problem.total:
+            return None
+        found.sweeps += start.sweeps
+        return found
+
+    def _leave_to_tensorly(self, problem: Problem, settings: Settings, source: RandomSource) -> Starts:
+        """Return the best of TensorLy's own starts."""
+        handover = self._handover(problem)
+        is_given = any(mode.fixed is not None or mode.start is not None for mode in problem.modes)
+        if is_given and not isinstance(handover, str):
+            handover = "own starts beside fixed or starting weights"
+        if isinstance(handover, str):
+            raise ValueError(f'TensorLy has no {handover}. Leave that out, or use solver="auto".')
+        options: dict[str, Any] = {"rank": settings.rank}
+        if self.solver == "tensorly":
+            options |= {
+                "init": "random",
+                "tol": max(settings.tol, 1e-14) / 2,
+                "n_iter_max": settings.max_iter,
+            }
+        own_seed = copy.deepcopy(handover.solver.random_state)
+        is_random = options.get("init", handover.solver.init) == "random"
+        count = settings.n_starts if is_random and own_seed is None else 1
+        seeds = map(source.seed, range(RESTARTS * count)) if own_seed is None else [own_seed]
+        with np.errstate(all="ignore"):
+            # A start in which a component dies breaks down, and another is drawn in its place.
+            runs = (handover.run(problem.total, random_state=seed, **options) for seed in seeds)
+            fits = list(itertools.islice(filter(None, runs), count))
+        if not fits:
+            raise ValueError(
+                'TensorLy broke down in every start. Fit fewer components, or use solver="auto".'
+            )
+        return min(fits, key=lambda fit: self._error(problem, fit))
 
     def _record(self, modes: list[Mode], factors: list[np.ndarray], core: np.ndarray) -> None:
         self.weights_ = {mode.name: each.T.copy() for mode, each in zip(modes, factors, strict=True)}
@@ -237,13 +318,14 @@ class Alternating(Decomposition):
         self.gcv_ = generalised_cv(error, cells, sum(freedom.values()))
 
 
-def attempt(finish: Callable[[], Any]) -> Any:
-    """Return what TensorLy's finishing gives, or None if it meets a singular system."""
-    try:
-        with np.errstate(all="raise", under="ignore"):
-            return finish()
-    except (np.linalg.LinAlgError, FloatingPointError):
-        return None
+def _draw_starts(problem: Problem, settings: Settings, undrawn: int, source: RandomSource) -> np.ndarray:
+    """Draw the starting weights in R's order."""
+    drawn = any(mode.fixed is None and mode.start is None for mode in problem.modes[undrawn:])
+    first = np.empty((settings.n_starts if drawn else 1, settings.rank, sum(m.size for m in problem.modes)))
+    for start in first:
+        for m, (mode, part) in enumerate(zip(problem.modes, problem.split(start), strict=True)):
+            part[:] = 1 if m < undrawn and mode.fixed is None else mode.first_weights(source)
+    return first
 
 
 def arrange(

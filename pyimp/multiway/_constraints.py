@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any
 
@@ -45,7 +45,7 @@ NUMBERED_CODES = ("uncons", "orthog", "nonneg", "unismo", "monsmo", "smoper", "s
 ORDER_FREE_CODES = ("uncons", "nonneg", "orthog", "ortnon")
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False)
 class Constraint:
     """A constraint code for one mode, with its settings.
 
@@ -74,46 +74,34 @@ class Constraint:
     'unsmno'
     """
 
-    code: str
-    fixed: Any
-    start: Any
-    structure: Any
-    peak_range: Any
-    df: int
-    degree: int
-    intercept: bool
+    code: str = "uncons"
+    _: KW_ONLY
+    fixed: Any = None
+    start: Any = None
+    structure: Any = None
+    peak_range: Any = None
+    df: int = 7
+    degree: int = 3
+    intercept: bool = True
 
-    def __init__(
-        self,
-        code: str = "uncons",
-        *,
-        fixed: Any = None,
-        start: Any = None,
-        structure: Any = None,
-        peak_range: Any = None,
-        df: int = 7,
-        degree: int = 3,
-        intercept: bool = True,
-    ) -> None:
+    def __post_init__(self) -> None:
+        code: Any = self.code
         if isinstance(code, Real):
             code = NUMBERED_CODES[check_choice(code, "A numbered constraint", range(len(NUMBERED_CODES)))]
         code = check_choice(code, "A constraint code", INGREDIENTS)
-        degree, intercept = check_count(degree, "degree"), check_flag(intercept, "intercept")
-        df = check_count(df, "df", least=degree + intercept)
-        if peak_range is not None and "U" not in INGREDIENTS[code]:
+        degree, intercept = check_count(self.degree, "degree"), check_flag(self.intercept, "intercept")
+        df = check_count(self.df, "df", least=degree + intercept)
+        if self.peak_range is not None and "U" not in INGREDIENTS[code]:
             raise ValueError(f"peak_range needs a unimodal code such as 'unimod'; got {code!r}.")
         if (df, degree, intercept) != (7, 3, True) and "S" not in INGREDIENTS[code]:
             raise ValueError(f"df, degree and intercept need a smooth code such as 'smooth'; got {code!r}.")
-        matrices = {"fixed": fixed, "start": start, "structure": structure, "peak_range": peak_range}
-        if fixed is not None and sum(each is not None for each in matrices.values()) > 1:
+        names = [
+            each for each in ("fixed", "start", "structure", "peak_range") if vars(self)[each] is not None
+        ]
+        if "fixed" in names and len(names) > 1:
             raise ValueError("A mode with fixed weights takes no start, structure or peak_range. Drop one.")
-        vars(self).update(
-            {name: None if value is None else _matrix(value, name) for name, value in matrices.items()},
-            code=code,
-            df=df,
-            degree=degree,
-            intercept=intercept,
-        )
+        matrices = {name: _matrix(getattr(self, name), name) for name in names}
+        vars(self).update(matrices, code=code, df=df, degree=degree, intercept=intercept)
 
 
 def _matrix(value: Any, name: str) -> np.ndarray | pd.DataFrame:
@@ -130,54 +118,50 @@ def _matrix(value: Any, name: str) -> np.ndarray | pd.DataFrame:
     return matrix if levels is None or name == "peak_range" else pd.DataFrame(matrix, levels)
 
 
-def read_constraints(constraints: Any, n_modes: int, sample_code: str) -> dict[str, Constraint]:
-    """Return one Constraint for each of A, B, (C) and samples, from a mapping or a list in that order."""
-    names = [*"ABC"[: n_modes - 1], "samples"]
-    if not (constraints is None or isinstance(constraints, Mapping)):
-        if len(as_list(constraints)) != n_modes:
-            raise ValueError(
-                f"constraints must list one code for each of {names}, or be a mapping such as "
-                f"{{'samples': 'nonneg'}}; got {constraints!r}."
-            )
-        constraints = dict(zip(names, as_list(constraints), strict=True))
-    chosen = dict.fromkeys(names, "uncons") | {"samples": sample_code}
-    for name, value in (constraints or {}).items():
-        chosen[check_choice(name, "A key of constraints", names)] = value
-    read = {name: each if isinstance(each, Constraint) else Constraint(each) for name, each in chosen.items()}
-    if read["samples"].code not in ORDER_FREE_CODES:
+def match_constraints(
+    constraints: Any, samples: Samples, *, ragged: bool, name: str = "constraints"
+) -> dict[str, Constraint]:
+    """Return the given constraints keyed by letter, and with their matrices in the order of the levels."""
+    modes = [*LETTERS[: len(samples.axes)], "samples"]
+    if constraints is None:
+        return {}
+    if isinstance(constraints, Mapping) or row_labels(constraints) is not None:
+        keys = [
+            check_choice(mode_letter(key, samples.axes), f"A key of {name}", modes)
+            for key in dict(constraints)
+        ]
+        check_unique(keys, f"The modes in {name}")
+        given = dict(zip(keys, dict(constraints).values(), strict=True))
+    elif len(as_list(constraints)) == len(modes):
+        given = dict(zip(modes, as_list(constraints), strict=True))
+    else:
         raise ValueError(
-            f"The constraint {read['samples'].code!r} depends on the order of the samples, so a new sample "
+            f"{name} must list one code for each of {modes}, or be a mapping such as "
+            f"{{'samples': 'nonneg'}}; got {constraints!r}."
+        )
+    return {mode: _matched(each, mode, samples, ragged) for mode, each in given.items()}
+
+
+def _matched(given: Any, mode: str, samples: Samples, ragged: bool) -> Constraint:
+    constraint = copy.copy(given) if isinstance(given, Constraint) else Constraint(given)
+    if mode == "samples" and constraint.code not in ORDER_FREE_CODES:
+        raise ValueError(
+            f"The constraint {constraint.code!r} depends on the order of the samples, so a new sample "
             f"could not be placed. On the sample mode use one of {', '.join(ORDER_FREE_CODES)}."
         )
-    return read
-
-
-def match_constraints(constraints: Any, samples: Samples, *, ragged: bool) -> dict[str, Constraint] | None:
-    """Return the given constraints keyed by letter, and with their matrices in the order of the levels."""
-    if constraints is None:
-        return None
-    if isinstance(constraints, Mapping | pd.Series) and row_labels(keyed(constraints)) is not None:
-        letters = [mode_letter(mode, samples.axes) for mode, _ in constraints.items()]
-        check_unique(letters, "The modes in constraints")
-        constraints = dict(zip(letters, dict(constraints).values(), strict=True))
-    matched = {}
-    for mode, given in read_constraints(constraints, len(samples.axes) + 1, "uncons").items():
-        if isinstance(constraints, Mapping) and mode not in constraints:
-            continue
-        if mode in samples.alphabetical and given.code not in ORDER_FREE_CODES:
-            raise ValueError(
-                f"The constraint {given.code!r} depends on the order of the levels of "
-                f"{samples.axes[LETTERS.index(mode)].name or mode!r}, which are text in alphabetical order. "
-                + either(
-                    "Make them numbers, or an ordered categorical.",
-                    "Put them in order. If they are, drop an array's names for them, or make a long table's "
-                    "column an ordered factor.",
-                )
+    if mode in samples.alphabetical and constraint.code not in ORDER_FREE_CODES:
+        raise ValueError(
+            f"The constraint {constraint.code!r} depends on the order of the levels of "
+            f"{samples.axes[LETTERS.index(mode)].name or mode!r}, which are text in alphabetical order. "
+            + either(
+                "Make them numbers, or an ordered categorical.",
+                "Put them in order. If they are, drop an array's names for them, or make a long table's "
+                "column an ordered factor.",
             )
-        matched[mode] = copy.copy(given)
-        for name in ("fixed", "start", "structure"):
-            if isinstance(matrix := getattr(given, name), pd.DataFrame):
-                # In Parafac2 the matrices of mode A apply to G, whose rows are components.
-                rows = matrix if ragged and mode == "A" else samples.match_levels(mode, matrix, name)
-                vars(matched[mode])[name] = rows.to_numpy()
-    return matched
+        )
+    for name in ("fixed", "start", "structure"):
+        if isinstance(matrix := getattr(constraint, name), pd.DataFrame):
+            # In Parafac2 the matrices of mode A apply to G, whose rows are components.
+            rows = matrix if ragged and mode == "A" else samples.match_levels(mode, matrix, name)
+            vars(constraint)[name] = rows.to_numpy()
+    return constraint

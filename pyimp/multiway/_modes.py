@@ -8,7 +8,6 @@ import functools
 import numpy as np
 
 from pyimp._runtime.random import RandomSource
-from pyimp._runtime.wording import term
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._shapes import Shape
@@ -67,11 +66,6 @@ class Mode:
             raise self._error("is orthogonal, so its structure may give each level to one component only")
         if self.shaped and any(each.basis is not None and not each.basis.size for each in self.shapes):
             raise self._error(f"has too few levels for {constraint.code!r}. Choose another code")
-        if "O" in self.parts and self.fixed is None and self._dimension < rank:
-            raise self._error(
-                f"has room for {self._dimension} orthogonal components; got {term('n_components')}={rank}. "
-                "Ask for fewer, or relax the constraint"
-            )
 
     def _error(self, problem: str) -> ValueError:
         return ValueError(f"Mode {self.name!r} {problem}.")
@@ -116,6 +110,12 @@ class Mode:
     @property
     def _dimension(self) -> int:
         return self.size if self._basis is None else self._basis.shape[1]
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """The most components that an orthogonal mode has room for, by the reason."""
+        is_bound = "O" in self.parts and self.fixed is None
+        return {f"the orthogonal mode {self.name!r}": self._dimension} if is_bound else {}
 
     def first_weights(self, source: RandomSource) -> np.ndarray:
         """Return the (R, levels) weights that a start begins with, drawing only if none are given."""

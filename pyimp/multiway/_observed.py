@@ -128,6 +128,3 @@ class Incomplete(Problem):
             grams = _unpair(contract(paired, list(map(_pairs, shared)), m), mode.rank) + gaps[:, None]
             bound = others * (samples @ samples.mT) + gaps
             factors[m] = shared[m] = mode.solve(bound, contract(partial, shared, m), current[m], grams)
-
-    def compressed(self) -> Problem:
-        return self

@@ -1,18 +1,20 @@
 """The Parafac estimator."""
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 
-from pyimp._input.cells import check_signal, sum_of_squares
+from pyimp._input.cells import sum_of_squares
 from pyimp._input.samples import Samples
-from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
+from pyimp.multiway._base import Alternating, arrange
 from pyimp.multiway._cp import Complete
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode
 from pyimp.multiway._observed import Incomplete, damping, project, spread
-from pyimp.multiway._search import Settings
+from pyimp.multiway._search import Settings, Starts
+from pyimp.multiway._tensorly import Handover
 
 
 class Parafac(Alternating):
@@ -34,6 +36,9 @@ class Parafac(Alternating):
         1e-10 by default, or until a degenerate fit stalls; 1e-4 with `r_compatible`.
     max_iter : int, optional
         Most sweeps of one start. 5000 by default; 500 with `r_compatible`.
+    solver : "auto", "tensorly" or an instance of TensorLy's, default "auto"
+        By default pyimp searches, and TensorLy iterates from the best start wherever it can. "tensorly"
+        leaves it the starts too. A ``CP``, ``CP_NN`` or ``CP_NN_HALS`` runs as it was set up.
     random_state : int or Generator, optional
     r_compatible : bool, default False
         Use the starts, sweeps and stopping rule of R's ``multiway::parafac`` after
@@ -65,6 +70,8 @@ class Parafac(Alternating):
     converged_ : bool
     n_iter_ : int
         Sweeps of the best start.
+    solver_ : {"tensorly", "pyimp"}
+        The solver that finished the fit.
 
     Notes
     -----
@@ -80,40 +87,55 @@ class Parafac(Alternating):
     (1.0, (1, 2))
     """
 
-    def _check(self, samples: Samples) -> None:
-        X = samples.values
-        self._modes(samples, self._settings())
-        check_signal(X)
+    def _check(self, samples: Samples) -> dict[str, int]:
+        modes = self._modes(samples, self._settings())
+        sizes, shape = [mode.size for mode in modes], samples.values[0].shape
+        limits = {f"{len(samples)} samples of {shape}": math.prod(sizes) // max(sizes)}
+        return limits | {reason: most for mode in modes for reason, most in mode.limits.items()}
 
     def _modes(self, samples: Samples, settings: Settings) -> list[Mode]:
-        self._check_ways(X := samples.values)
-        sizes = (*X[0].shape, len(X))
-        self._check_rank(settings.rank, math.prod(sizes) // max(sizes), f"{len(X)} samples of {X[0].shape}")
-        chosen = self._constraints(samples).items()
+        chosen, sizes = self._constraints(samples).items(), (*samples.values[0].shape, len(samples))
         return [
-            Mode(name, constraint, size, settings.rank, exact=not settings.accelerate)
+            Mode(name, constraint, size, settings.rank, settings.exact_shapes)
             for (name, constraint), size in zip(chosen, sizes, strict=True)
         ]
 
     def _fit(self, samples: Samples) -> None:
-        X = np.asarray(samples.values)
-        settings = self._settings()
+        X, settings = np.asarray(samples.values), self._settings()
         modes, (total, cells) = self._modes(samples, settings), sum_of_squares(X)
-        variation = spread(X)[1] or total
+        # Only pyimp's search damps the weights around gaps, and new samples are placed as the fitted were.
+        variation = (spread(X)[1] or total) if self.solver == "auto" else math.inf
         problem = Complete(X, modes, total, {}) if cells == X.size else Incomplete(X, modes, total, variation)
-        best = self._search(problem, settings, undrawn=1)
-        candidates = [problem.split(best.weights[0])]
-        if settings.accelerate and cells == X.size <= LARGEST_FINISHED and all(mode.plain for mode in modes):
-            candidates += attempt(lambda: [_finish(X, modes, candidates[0])]) or []
-        for factors in reversed(candidates):
-            factors = arrange(modes, factors, settings.standardise, list(range(len(modes)))[::-1])
-            error, core = assess(X, factors)
-            if error <= best.errors[0] + 1e-13 * total:
-                break
+        factors = problem.split(self._solve(problem, settings, undrawn=1).weights[0])
+        factors = arrange(modes, factors, settings.standardise, list(range(len(modes)))[::-1])
+        error, core = assess(X, factors)
         self._record(modes, factors, core)
         freedom = {mode.name: mode.freedom(each) for mode, each in zip(modes, factors, strict=True)}
         self._record_fit(error, total, cells, freedom)
         self.damping_ = float(damping(settings.rank, X[0].size, error / variation))
+
+    def _error(self, problem: Complete | Incomplete, start: Starts) -> float:
+        return assess(problem.X, problem.split(start.weights[0]))[0]
+
+    def _handover(self, problem: Complete | Incomplete) -> Handover | str:
+        from tensorly.decomposition import CP, CP_NN_HALS
+
+        modes = problem.modes
+        if not all(mode.plain for mode in modes) or all(mode.fixed is not None for mode in modes):
+            return 'constraint but "nonneg"'
+        # Fixed modes go first, since TensorLy always updates the last.
+        axes = sorted(range(len(modes)), key=lambda axis: modes[axis - 1].fixed is None)
+        X, order = problem.X.transpose(axes), [(axis - 1) % len(modes) for axis in axes]
+        solver = copy.copy(self.solver)
+        if isinstance(solver, str):
+            nonneg = {axis for axis, m in enumerate(order) if modes[m].nonneg}
+            solver = CP_NN_HALS(modes[0].rank, nn_modes=nonneg) if nonneg else CP(modes[0].rank)
+            solver.fixed_modes = list(range(sum(mode.fixed is not None for mode in modes)))
+        if isinstance(problem, Incomplete):
+            if not hasattr(solver, "mask"):
+                return "non-negative HALS with missing cells"
+            solver.mask, X = ~np.isnan(X), np.nan_to_num(X)
+        return Handover(solver, X, order)
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         patterns = self._patterns()
@@ -126,22 +148,3 @@ class Parafac(Alternating):
         from tensorly.cp_tensor import CPTensor
 
         return CPTensor((None, [self.weights_[name].copy() for name in ("samples", *self.shared_modes_)]))
-
-
-def _finish(X: np.ndarray, modes: list[Mode], factors: list[np.ndarray]) -> list[np.ndarray]:
-    """Give the searched solution its last sweep in TensorLy, the sample mode last."""
-    from tensorly.decomposition import non_negative_parafac_hals, parafac
-
-    if modes[-1].fixed is not None:
-        return factors
-    options = {
-        "init": (np.ones(modes[0].rank), [each.T for each in factors]),
-        "fixed_modes": [m for m, mode in enumerate(modes) if mode.fixed is not None],
-        "n_iter_max": 1,
-        "tol": 0,
-    }
-    if nonneg := {m for m, mode in enumerate(modes) if mode.nonneg}:
-        finished = non_negative_parafac_hals(np.moveaxis(X, 0, -1), modes[0].rank, nn_modes=nonneg, **options)
-    else:
-        finished = parafac(np.moveaxis(X, 0, -1), modes[0].rank, **options)
-    return [each.T for each in finished.factors]

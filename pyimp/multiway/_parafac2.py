@@ -1,22 +1,23 @@
 """The Parafac2 estimator."""
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 
-from pyimp._input.cells import Values, check_signal, counted_sample, sum_of_squares
+from pyimp._input.cells import Values, counted_sample, sum_of_squares
 from pyimp._input.samples import Samples
-from pyimp._runtime.wording import term
-from pyimp.multiway._base import LARGEST_FINISHED, Alternating, arrange, attempt
+from pyimp.multiway._base import Alternating, arrange
 from pyimp.multiway._constraints import INGREDIENTS, Constraint
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode, polar
 from pyimp.multiway._observed import damping
 from pyimp.multiway._placing import Placer
-from pyimp.multiway._search import Settings
+from pyimp.multiway._search import Settings, Starts
 from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows
+from pyimp.multiway._tensorly import Handover
 
 
 class Parafac2(Alternating):
@@ -35,8 +36,8 @@ class Parafac2(Alternating):
         in that order. "A", the mode of the rows, takes "uncons", "orthog", "ortnon", "ortsmo", "orsmpe",
         "smooth" or "smoper"; its `fixed`, `start` and `structure` apply to G. "samples" is "nonneg" by
         default, because the data cannot tell the sign of a sample's weight.
-    n_starts, tol, max_iter, random_state
-        As in `Parafac`.
+    n_starts, tol, max_iter, solver, random_state
+        As in `Parafac`. An instance for `solver` is TensorLy's ``Parafac2``.
     r_compatible : bool, default False
         Use the starts, sweeps, stopping rule and unconstrained sample mode of R's
         ``multiway::parafac2`` after ``set.seed(random_state)``, and leave signs as they fall.
@@ -51,7 +52,7 @@ class Parafac2(Alternating):
         ``P[k]`` of each fitted slice. Its weights on the rows are ``P[k] @ G``.
     axes_, sample_labels_, shared_modes_
         As in `Parafac`.
-    sse_, r2_, edf_, gcv_, core_consistency_, triple_cosine_, converged_, n_iter_
+    sse_, r2_, edf_, gcv_, core_consistency_, triple_cosine_, converged_, n_iter_, solver_
         As in `Parafac`.
 
     Notes
@@ -68,41 +69,33 @@ class Parafac2(Alternating):
     (1.0, (1, 2))
     """
 
-    _ragged = True
+    ragged = True
 
-    def _check(self, samples: Samples) -> None:
-        X = samples.values
-        settings = self._settings()
-        _check_rows(X, self._modes(samples, settings)[0], settings.rank)
-        check_signal(X)
+    def _check(self, samples: Samples) -> dict[str, int]:
+        first, modes = self._modes(samples, self._settings())
+        _check_rows(samples.values, first, modes[0].rank)
+        columns = math.prod(mode.size for mode in modes[1:-1])
+        limits = {f"slices with {columns} columns": columns}
+        return limits | {reason: most for mode in modes for reason, most in mode.limits.items()}
 
     def _modes(self, samples: Samples, settings: Settings) -> tuple[Constraint, list[Mode]]:
         """Return the constraint on the rows, and the modes G, B, (C) and samples."""
-        self._check_ways(X := samples.values)
-        rank, sizes = settings.rank, (*X[0].shape[1:], len(X))
-        self._check_rank(rank, math.prod(sizes[:-1]), f"slices with {math.prod(sizes[:-1])} columns")
-        chosen = self._constraints(samples, "uncons" if self.r_compatible else "nonneg")
+        chosen, sizes = self._constraints(samples), (*samples.values[0].shape[1:], len(samples))
         first = chosen.pop("A")
         modes = [
-            Mode(name, constraint, size, rank, exact=not settings.accelerate)
+            Mode(name, constraint, size, settings.rank, settings.exact_shapes)
             for (name, constraint), size in zip(chosen.items(), sizes, strict=True)
         ]
-        return first, [_g_mode(first, rank), *modes]
+        return first, [_g_mode(first, settings.rank), *modes]
 
     def _fit(self, samples: Samples) -> None:
-        X = samples.values
-        settings = self._settings()
+        X, settings = samples.values, self._settings()
         first, modes = self._modes(samples, settings)
-        total, cells = map(sum, zip(*map(sum_of_squares, X), strict=True))
+        total, cells = sum_of_squares(X if isinstance(X, np.ndarray) else np.concatenate(X))
         problem = Slices(Stack.of(X, first), modes, total, {})
-        best = self._search(problem, settings, undrawn=0)
-        factors, bases = problem.split(best.weights[0]), best.bases[0]
-        error = problem.error(factors, bases)
-        if settings.accelerate and _tensorly_can_finish(problem, first):
-            finished = attempt(lambda: _finish(problem, factors, bases))
-            if finished and (lower := problem.error(*finished)) <= error + 1e-13 * total:
-                (factors, bases), error = finished, lower
-        factors, bases = _arrange(first, modes, factors, bases, settings.standardise)
+        best = self._solve(problem, settings, undrawn=0)
+        factors, error = problem.split(best.weights[0]), self._error(problem, best)
+        factors, bases = _arrange(first, modes, factors, best.bases[0], settings.standardise)
         self._record(modes, factors, assess(problem.rotated(factors, bases), factors)[1])
         self.projections_ = [basis.T[: len(each)].copy() for basis, each in zip(bases, X, strict=True)]
         freedom = {"A": _row_freedom(X, first, modes[0], bases)}
@@ -111,7 +104,25 @@ class Parafac2(Alternating):
         self.row_constraint_ = Constraint(
             first.code, df=first.df, degree=first.degree, intercept=first.intercept
         )
-        self.damping_ = float(damping(settings.rank, problem.stack.values[0].size, error / total))
+        unexplained = error / total if self.solver == "auto" else 0.0
+        self.damping_ = float(damping(settings.rank, problem.stack.values[0].size, unexplained))
+
+    def _error(self, problem: Slices, start: Starts) -> float:
+        return problem.error(problem.split(start.weights[0]), start.bases[0])
+
+    def _handover(self, problem: Slices) -> Handover | str:
+        from tensorly import decomposition
+
+        stack, modes, order = problem.stack, problem.modes, [2, 0, 1]
+        if len(modes) > 3:
+            return "4-way Parafac2"
+        if stack.curves is not None or not all(mode.plain and mode.fixed is None for mode in modes):
+            return 'constraint but "nonneg"'
+        own = isinstance(self.solver, str)
+        solver = decomposition.Parafac2(modes[0].rank, n_iter_parafac=1) if own else copy.copy(self.solver)
+        solver.nn_modes = [axis for axis, m in enumerate(order) if modes[m].nonneg] or None
+        solver.mask = None if stack.gaps is None else 1.0 - stack.gaps
+        return Handover(solver, stack.values, order)
 
     def _project(self, X: Values) -> np.ndarray:
         _check_rows(X, self.row_constraint_, self._n_features_out)
@@ -164,7 +175,7 @@ def _check_rows(X: Values, first: Constraint, rank: int) -> None:
         what = "splines" if "S" in INGREDIENTS[first.code] else "rows with data"
         raise ValueError(
             f"{counted_sample(int(rows.argmin()))} has {rows.min()} {what}, fewer than "
-            f"{term('n_components')}={rank}. Drop such short slices, or fit fewer components."
+            f"the {rank} components. Drop such short slices, or fit fewer components."
         )
 
 
@@ -192,29 +203,3 @@ def _row_freedom(X: Values, first: Constraint, G: Mode, bases: np.ndarray) -> in
     if first.code == "ortnon":
         return int(np.count_nonzero(bases) - np.count_nonzero(bases.any(axis=2))) + G.rank
     return int((free_rows(X, first) * G.rank - pairs).sum()) + (pairs if G.fixed is None else G.rank)
-
-
-def _tensorly_can_finish(problem: Slices, first: Constraint) -> bool:
-    plain = all(mode.plain and mode.fixed is None for mode in problem.modes) and first.code == "uncons"
-    whole = problem.stack.gaps is None and problem.stack.values.size <= LARGEST_FINISHED
-    return plain and whole and len(problem.modes) == 3
-
-
-def _finish(
-    problem: Slices, factors: list[np.ndarray], bases: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Give the searched solution its last sweep in TensorLy; return its factors and bases."""
-    from tensorly.decomposition import parafac2
-
-    (G, B, samples), modes = factors, problem.modes
-    finished = parafac2(
-        problem.stack.values,
-        len(G),
-        init=(np.ones(len(G)), [samples.T, G.T, B.T], list(polar(bases).mT)),
-        nn_modes=[m for m, mode in ((0, modes[2]), (2, modes[1])) if mode.nonneg] or None,
-        n_iter_max=1,
-        n_iter_parafac=1,
-        linesearch=False,
-        tol=0,
-    )
-    return [finished.factors[m].T for m in (1, 2, 0)], np.array(finished.projections).mT

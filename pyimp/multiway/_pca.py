@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from pyimp._input.cells import KEPT_CELLS, blocks, check_signal, sum_of_squares
-from pyimp._input.options import check_choice, check_count
+from pyimp._input.cells import KEPT_CELLS, blocks, sum_of_squares
+from pyimp._input.options import check_choice
 from pyimp._input.samples import Samples
 from pyimp._runtime.random import NumpySource
 from pyimp._runtime.wording import term
@@ -24,6 +25,7 @@ from pyimp.multiway._search import Settings, search, triple_cosine
 LARGEST_SVD, LARGEST_EIGH = 100_000, 1500
 
 
+@dataclass(eq=False, repr=False)
 class PCA(Decomposition):
     """Principal components of a matrix, or of an array unfolded to one row for each sample.
 
@@ -59,24 +61,17 @@ class PCA(Decomposition):
     [[0.6], [0.8]]
     """
 
-    _unstack = False
+    unfolded = True
+    n_components: int = 3
+    _: KW_ONLY
+    rotation: str = "unrotated"
 
-    def __init__(self, n_components: int = 3, *, rotation: str = "unrotated") -> None:
-        self.n_components = n_components
-        self.rotation = rotation
-
-    def _check(self, samples: Samples) -> None:
+    def _check(self, samples: Samples) -> dict[str, int]:
         X = samples.values
         check_choice(self.rotation, "rotation", ("unrotated", "varimax"))
-        rank, most = check_count(self.n_components, "n_components"), min(len(X) - 1, X[0].size)
-        if rank > most:
-            raise ValueError(
-                f"{term('n_components')}={rank} is more than n_samples={len(X)} and n_features={X[0].size} "
-                f"can carry after centring. Ask for at most {most}."
-            )
-        check_signal(X)
-        if np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
+        if len(X) > 1 and np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
             raise ValueError(f"All samples of {term('X')} are equal, so there are no components to find.")
+        return {f"n_samples={len(X)} and n_features={X[0].size}, once centred,": min(len(X) - 1, X[0].size)}
 
     def _fit(self, samples: Samples) -> None:
         X = np.asarray(samples.values)
@@ -108,8 +103,7 @@ class PCA(Decomposition):
         problem = Incomplete(X.reshape(len(X), -1) - mean, modes, total, total)
         first = np.ones((1, rank, len(mean) + len(X)))
         first[0, :-1, len(mean) :] = scores.T
-        settings = Settings(rank, 1, TOL, MAX_ITER, accelerate=True, stop_degenerate=False, standardise=True)
-        best = search(problem, first, settings, NumpySource(0))
+        best = search(problem, first, Settings(rank, 1, TOL, MAX_ITER), NumpySource(0))
         self.sse_, self.converged_ = float(best.errors[0]), bool(best.converged[0])
         self.n_iter_ = int(best.sweeps[0])
         patterns, weights = problem.split(best.weights[0])

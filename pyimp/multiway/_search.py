@@ -1,6 +1,7 @@
 """Alternating least squares from many starts at once, for any model that can make one sweep."""
 
 import copy
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ FEW_RESTARTS, RESTARTS = 2, 20
 # The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
 FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
+# TensorLy copies the data several times, which only an array up to this size can afford.
+LARGEST_HANDED_OVER = 2**23
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,18 @@ class Settings:
     n_starts: int
     tol: float
     max_iter: int
-    accelerate: bool  # Compress, extrapolate, drop hopeless starts, and finish in TensorLy.
-    stop_degenerate: bool  # End a degenerate start once it stalls.
-    standardise: bool  # Fix signs, and scales even beside a fixed mode.
+    staged: bool = True  # Compare the starts roughly, on compressed data, before refining the best.
+    extrapolate: bool = True  # Begin each sweep a step further along the path of the last two.
+    drop_hopeless: bool = True  # End a start that cannot catch the leader.
+    stop_degenerate: bool = False  # End a degenerate start once it stalls.
+    exact_shapes: bool = False  # Solve shaped modes to convergence in every sweep.
+    hand_over: bool = True  # Let TensorLy iterate from the best start.
+    standardise: bool = True  # Fix signs, and scales even beside a fixed mode.
+
+
+AS_IN_R = {"exact_shapes": True} | dict.fromkeys(
+    ["staged", "extrapolate", "drop_hopeless", "hand_over", "standardise"], False
+)
 
 
 @dataclass
@@ -65,20 +77,25 @@ class Problem(ABC):
     modes: list[Mode]
     total: float  # Sum of squares of the observed cells.
     cells_per_start: int  # Roughly, the size of the largest array that a sweep makes for one start.
+    can_hand_over = False  # Whether the data are complete, and few enough for TensorLy to finish the fit.
     lossless = True  # Whether errors here are those on the full data.
+
+    @functools.cached_property
+    def edges(self) -> list[int]:
+        """Where each mode's levels begin in a start's weights, and where the last one's end."""
+        return [0, *itertools.accumulate(mode.size for mode in self.modes)]
 
     def split(self, weights: np.ndarray) -> list[np.ndarray]:
         """Return each mode's part of `weights`, as views."""
-        ends = itertools.accumulate(mode.size for mode in self.modes)
-        return [weights[..., end - mode.size : end] for mode, end in zip(self.modes, ends, strict=True)]
+        return [weights[..., begin:end] for begin, end in itertools.pairwise(self.edges)]
 
     @abstractmethod
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Update every mode once from the weights `trial`; return the weights, errors and bases."""
 
-    @abstractmethod
     def compressed(self) -> "Problem":
         """Return a smaller problem with nearly the same solutions, or this one."""
+        return self
 
 
 def triple_cosine(factors: list[np.ndarray]) -> np.ndarray:
@@ -93,7 +110,7 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
     """Return the best fit, as one start, from the starting weights `first`."""
     # Restarts have their own stream, so that `source` stays where R's would be.
     spare = NumpySource(source.seed(0))
-    if not settings.accelerate:
+    if not settings.staged:
         return _leaders(problem, Starts.at(first), settings, spare, 0.0, 1)
     small = problem.compressed()
     # The full data always gets a sweep of its own.
@@ -169,7 +186,7 @@ class _Run:
         for sweep in itertools.count(1):
             self._step()
             over = self.now.sweeps >= self.settings.max_iter
-            if self.settings.accelerate and sweep % LAP == 0:
+            if sweep % LAP == 0:
                 over |= self._end_lap()
             over |= self.now.converged
             if over.any():
@@ -190,11 +207,11 @@ class _Run:
             bases[worse] = last.bases[worse]
         self.now = Starts(weights, errors, last.sweeps + 1, ~gained & (self.streak <= 1), bases)
         self.trial = weights
-        if self.settings.accelerate:
+        if self.settings.extrapolate:
             self.streak = (self.streak + 1) * gained
             pace = np.maximum(self.streak - 1, 0) / (self.streak + 2)
             self.trial = weights + pace[:, None, None] * (weights - last.weights)
-        alive = np.logical_and.reduce([part.any(axis=2) for part in self.problem.split(weights)])
+        alive = np.all(np.logical_or.reduceat(weights != 0, self.problem.edges[:-1], axis=2), axis=2)
         if not alive.all():
             # A start that keeps dying behind a whole one is not worth the full number of tries.
             behind = errors > errors.min(where=alive.all(axis=1), initial=np.inf)
@@ -229,4 +246,4 @@ class _Run:
         if self.settings.stop_degenerate:
             degenerate = triple_cosine(self.problem.split(self.now.weights)) < DEGENERATE
             self.now.converged |= degenerate & (pace < STALLED_GAIN * errors)
-        return errors - leader > PATIENCE * pace
+        return self.settings.drop_hopeless & (errors - leader > PATIENCE * pace)

@@ -12,7 +12,7 @@ from pyimp.multiway._cp import compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
 from pyimp.multiway._modes import Mode, divide, keep_best_component
 from pyimp.multiway._observed import damping
-from pyimp.multiway._search import Problem, Starts
+from pyimp.multiway._search import LARGEST_HANDED_OVER, Problem, Starts
 from pyimp.multiway._shapes import curve_basis
 
 # For each code of the first mode, the code that binds every projection P_k.
@@ -117,6 +117,7 @@ class Slices(Problem):
         """`spans` holds an orthonormal basis for each of B and C that is compressed in `stack`."""
         self.stack, self.modes, self.total, self.spans = stack, modes, total, spans
         self.lossless = not spans
+        self.can_hand_over = stack.gaps is None and stack.values.size <= LARGEST_HANDED_OVER
         count, rows, columns = stack.values.shape
         self.cells_per_start = 2 * count * modes[0].rank * (rows + columns)
         # Blocks of slices bound the size of the fitted or filled copies that each start needs.

@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from pyimp.classifiers import NN, _backpropagation
 from pyimp.classifiers._backpropagation import Blocks, count_weights
-from pyimp.classifiers._base import Training
+from pyimp.classifiers._base import CodedRows
 from tests.classifiers.support import blobs
 
 
@@ -28,7 +28,7 @@ def plain_gradient(theta, *problem):
 
 
 def problem(sizes, size, decay):
-    train = Training(*blobs(sizes, spread=0.7), np.linspace(0.5, 2, len(sizes)))
+    train = CodedRows(*blobs(sizes, spread=0.7), np.linspace(0.5, 2, len(sizes)))
     start = np.random.default_rng(0).uniform(-0.5, 0.5, count_weights(3, size, len(sizes)))
     return start, train, size, decay
 

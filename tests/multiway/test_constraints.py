@@ -184,7 +184,7 @@ def test_codes_that_depend_on_sample_order_are_refused(code, estimator):
         ({"A": Constraint("orthog", structure=np.ones((10, 3)))}, "one component only"),
         ({"A": Constraint("unimod", peak_range=[[0, 0, 0], [9, 9, 10]])}, "from 0 to 9"),
         ({"A": Constraint("unimod", peak_range=[[5, 0, 0], [4, 9, 9]])}, "no free level"),
-        ({"A": Constraint("ortsmo", df=2, degree=1)}, "room for 2 orthogonal"),
+        ({"A": Constraint("ortsmo", df=2, degree=1)}, "orthogonal mode .* at most 2"),
     ],
 )
 def test_impossible_constraints_are_refused_before_fitting(constraints, message):

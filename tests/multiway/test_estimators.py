@@ -224,7 +224,9 @@ def test_a_slice_with_fewer_rows_than_components_is_named():
     model, short = Parafac2(n_starts=2, random_state=0), [*X[:4], X[4][:2]]
 
     for call in (model.check, model.fit(X).transform):
-        with pytest.raises(ValueError, match=r"Sample 4 .* has 2 rows with data, fewer than n_components=3"):
+        with pytest.raises(
+            ValueError, match=r"Sample 4 .* has 2 rows with data, fewer than the 3 components"
+        ):
             call(short)
 
 

@@ -49,26 +49,6 @@ def test_parafac2_recovers_positive_weights_and_projects_them_back(columns):
     assert model.cp_view_.shape == (30, 3, *columns)
 
 
-@pytest.mark.parametrize(
-    ("model", "function"),
-    [
-        (Parafac(), "parafac"),
-        (Parafac(constraints={"samples": "nonneg"}), "non_negative_parafac_hals"),
-        (Parafac2(n_starts=3), "parafac2"),
-    ],
-)
-@quiet
-def test_tensorly_produces_the_weights_unless_it_fails(model, function, monkeypatch):
-    X, results, real = parafac_data(draw="uniform")[0], [], getattr(decomposition, function)
-    monkeypatch.setattr(decomposition, function, lambda *a, **k: results.append(real(*a, **k)) or results[0])
-
-    weights = model.set_params(random_state=0).fit_transform(X)
-
-    assert congruence(weights, results[0].factors[0 if function == "parafac2" else -1]) > 1 - 1e-15
-    monkeypatch.setattr(decomposition, function, lambda *a, **k: np.linalg.inv(np.zeros((1, 1))))
-    assert congruence(model.fit_transform(X), weights) > 1 - 1e-6
-
-
 def test_the_default_tolerance_separates_collinear_components():
     found = []
     for seed in range(10):

@@ -11,7 +11,7 @@ from pyimp.storage._schema import Matrix, Record, Schema, Vector
 
 OUTPUT_CONFIG = {"_sklearn_output_config": dict[str, str]}  # What a transformer's set_output leaves.
 
-_SEARCH = {"n_components constraints n_starts tol max_iter random_state r_compatible": Any}
+_SEARCH = {"n_components constraints n_starts tol max_iter solver random_state r_compatible": Any}
 _FITTED: dict[str, Any] = {
     "weights_": dict[str, Matrix],
     "shared_modes_": tuple[str, ...],
@@ -32,11 +32,17 @@ SCHEMAS = {
     ),
     "axis": Schema(Axis, {"name": Any, "labels": list | None}),
     "pca": Schema(PCA, {"n_components rotation": Any}, _FITTED | {"mean_": Vector}, OUTPUT_CONFIG),
-    "parafac": Schema(Parafac, _SEARCH, _FITTED | {"nonneg_samples_": bool}, OUTPUT_CONFIG),
+    "parafac": Schema(Parafac, _SEARCH, _FITTED | {"solver_": str, "nonneg_samples_": bool}, OUTPUT_CONFIG),
     "parafac2": Schema(
         Parafac2,
         _SEARCH,
-        _FITTED | {"nonneg_samples_": bool, "projections_": list[Matrix], "row_constraint_": Constraint},
+        _FITTED
+        | {
+            "solver_": str,
+            "nonneg_samples_": bool,
+            "projections_": list[Matrix],
+            "row_constraint_": Constraint,
+        },
         OUTPUT_CONFIG,
     ),
 }
@@ -48,7 +54,9 @@ def axes_labelled(labels: list[Any]) -> list[Record]:
 
 
 def _decomposition(name: str, **fields: Any) -> Record:
-    """Version 1 kept the labels of the last axis only."""
+    """Version 1 kept the labels of the last axis only, and never let TensorLy iterate."""
+    if name != "pca":
+        fields |= {"solver": "auto"} | ({"solver_": "pyimp"} if "weights_" in fields else {})
     if "weights_" in fields:
         n_axes = len(fields["sample_shape_"]) + (name == "parafac2")
         fields["axes_"] = axes_labelled([None] * (n_axes - 1) + [fields.pop("column_labels_") or None])
