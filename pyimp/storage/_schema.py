@@ -89,7 +89,7 @@ class Schema:
 
 def state_of(value: Any) -> dict[str, Any]:
     """Return the fields that `Schema.build` needs to make `value` again."""
-    if not isinstance(value, BaseEstimator):
+    if dataclasses.is_dataclass(value) and not isinstance(value, BaseEstimator):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
     return value._asdict() if hasattr(value, "_asdict") else vars(value)
 
