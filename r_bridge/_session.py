@@ -58,7 +58,7 @@ def _helpers() -> Any:
     base = _start().baseenv
     helpers = base["new.env"](parent=base)
     folder = Path(__file__).parent
-    for script in [*sorted(folder.glob("*.R")), folder / "pyimpr" / "R" / "models.R"]:
+    for script in sorted([*folder.glob("*.R"), *folder.glob("pyimpr/R/models*.R")]):
         base["sys.source"](str(script), envir=helpers)
     return helpers
 
