@@ -1,6 +1,7 @@
 from . import classifiers as classifiers
 from . import multiway as multiway
 from . import permutation as permutation
+from . import simulate as simulate
 from . import stepwise as stepwise
 from . import workflow as workflow
 from .multiway import PCA as PCA
@@ -11,6 +12,7 @@ from .multiway import Parafac2 as Parafac2
 from .multiway import core_consistency as core_consistency
 from .permutation import CustomLoss as CustomLoss
 from .permutation import permutation_importance as permutation_importance
+from .simulate import simcpfa as simcpfa
 from .stepwise import SCA as SCA
 from .stepwise import SCE as SCE
 from .stepwise import SCEClassifier as SCEClassifier
@@ -29,7 +31,6 @@ from .workflow import cpfa as cpfa
 from .workflow import cpm as cpm
 from .workflow import pficpfa as pficpfa
 from .workflow import plotcpfa as plotcpfa
-from .workflow import simcpfa as simcpfa
 from .workflow import tunecpfa as tunecpfa
 
 __version__: str

@@ -5,7 +5,7 @@ import inspect
 import time
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,16 @@ import pandas as pd
 
 from pyimp._input.options import as_list, check_count
 from pyimp.multiway import Constraint, FitWarning
-from pyimp.workflow import CPFAResult, cpfa, pficpfa
-from pyimp.workflow._methods import DEFAULT_METHODS, grid_key
-from pyimp.workflow._plan import Plan, prepare
-from pyimp.workflow._study import Study
+from pyimp.workflow import (
+    DEFAULT_METHODS,
+    CPFAKeywords,
+    CPFAOptions,
+    CPFAResult,
+    Study,
+    cpfa,
+    grid_key,
+    pficpfa,
+)
 from r_bridge._cpfa_checks import check_workflow
 from r_bridge._replay import EXACT_METHODS, Pair
 from r_bridge._report import KNOWN, Check, Comparison, shifts, with_pyimp
@@ -27,6 +33,7 @@ _NOT_IN_R = {
     "splits": "R draws its own, from seeds",
     "preprocess": "apply the steps to X first",
     "class_weight": "R has only prior",
+    "solver": "R has its own",
     "positive": "in R the second of the sorted labels is positive",
 }
 _WORKFLOW = {name: each.default for name, each in list(inspect.signature(cpfa).parameters.items())[3:]}
@@ -65,7 +72,8 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
     """
     n_refits = check_count(n_refits, "n_refits", least=10)
     options, shuffling = _split_keywords(keywords)
-    study, plan = prepare(X, y, z, options)
+    shared = CPFAKeywords(**{each.name: options[each.name] for each in fields(CPFAKeywords)})
+    study, plan = shared.prepare(X, y, z, None)
     r_options = _r_options(study, plan, options)
     versions = require(
         "cpfa", "multiway", "CMLS", "glmnet", "e1071", "randomForest", "nnet", "rda", "xgboost"
@@ -126,7 +134,7 @@ def _split_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str,
     return options | {"r_compatible": True}, shuffling | shared
 
 
-def _parts(plan: Plan) -> list[dict[str, Any]]:
+def _parts(plan: CPFAOptions) -> list[dict[str, Any]]:
     """Return the `nfac` and `method` of each run."""
     names = [name for name in DEFAULT_METHODS if name in [each.name for each in plan.methods]]
     exact, random = ([name for name in names if (name in EXACT_METHODS) == kind] for kind in (True, False))
@@ -145,7 +153,7 @@ def _no_importance_in_r(result: CPFAResult) -> str:
     return ""
 
 
-def _r_options(study: Study, plan: Plan, options: dict[str, Any]) -> dict[str, Any]:
+def _r_options(study: Study, plan: CPFAOptions, options: dict[str, Any]) -> dict[str, Any]:
     """Return the arguments of R's cpfa, for samples in the last mode and labels that are codes."""
     if any(np.isnan(sample).any() for sample in study.samples.values):
         raise ValueError("X has missing cells, which R's cpfa refuses. Drop or fill them to compare.")
@@ -157,7 +165,7 @@ def _r_options(study: Study, plan: Plan, options: dict[str, Any]) -> dict[str, A
         "family": "binomial" if len(study.layout.classes) == 2 else "multinomial",
         "nrep": len(seeds),
         "seeds": [check_count(seed, "Each of seeds", least=1 - 2**31) for seed in seeds],
-        "prior": plan.weighting.prior,
+        "prior": plan.prior,
         "parameters": {
             _R_GRIDS.get(key, key): np.array(list(dict.fromkeys(as_list(grid))), dtype=float)
             for key, grid in grids.items()
@@ -168,7 +176,7 @@ def _r_options(study: Study, plan: Plan, options: dict[str, Any]) -> dict[str, A
         given |= {"pcarot": options["pcarot"]}
     else:
         given |= {name: options[name] for name in ("nstart", "ctol", "maxit")}
-        given["const"] = _r_constraints(next(iter(plan.models.values())).constraints, study)
+        given["const"] = _r_constraints(next(iter(plan.models.values())).get_params()["constraints"], study)
     return {name: value for name, value in given.items() if value is not None}
 
 

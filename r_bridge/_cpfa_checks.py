@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pyimp.workflow import ComponentImportance, CPFAResult, pficpfa
-from pyimp.workflow._methods import Classifier
+from pyimp.workflow import Classifier, ComponentImportance, CPFAResult, pficpfa
 from r_bridge._random_checks import (
     TWO_PLACINGS,
     check_random_importance,

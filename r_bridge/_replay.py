@@ -13,10 +13,17 @@ import pandas as pd
 from sklearn.base import clone
 
 from pyimp._input.cells import Values
-from pyimp.workflow import MEASURES, ComponentImportance, CPFAResult, pficpfa
-from pyimp.workflow._alignment import align_components
-from pyimp.workflow._methods import Classifier, check_methods
-from pyimp.workflow._replication import Features, Replication
+from pyimp.workflow import (
+    MEASURES,
+    Classifier,
+    ComponentImportance,
+    CPFAResult,
+    Features,
+    Replication,
+    align_components,
+    check_methods,
+    pficpfa,
+)
 
 EXACT_METHODS = ("PLR", "RDA")
 ROUNDING = 1e-10

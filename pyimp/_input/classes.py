@@ -52,6 +52,18 @@ def _named(index: pd.Index, classes: list[Any]) -> list[Any]:
     return [] if is_default(index) and not set(index) <= set(classes) else index.tolist()
 
 
+def check_prior(prior: Any, labels: list[Any], *, name: str = "prior", ends: str = "(]") -> np.ndarray:
+    """Return probabilities given in the order of `labels`, or as a mapping from them."""
+    values = per_class(prior, labels, name)
+    for value in values.tolist():
+        check_number(value, f"Each of {name}", 0, 1, ends=ends)
+    if abs(values.sum() - 1) > 1e-6:
+        raise ValueError(
+            f"{name} must hold one probability for each of {labels}, summing to 1; got {prior!r}."
+        )
+    return values
+
+
 def weights_by_class(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     """Return the positive weight given for each class; one that is left out weighs 1."""
     is_empty = isinstance(class_weight, dict) and not class_weight

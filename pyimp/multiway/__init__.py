@@ -1,12 +1,15 @@
 """Decompositions of multiway data: arrays in, component weights out."""
 
 from pyimp._input.containers import check_samples
-from pyimp.multiway._constraints import Constraint, match_constraints
+from pyimp.multiway._base import Decomposition as Decomposition
+from pyimp.multiway._constraints import Constraint
+from pyimp.multiway._constraints import match_constraints as match_constraints
 from pyimp.multiway._diagnostics import FitWarning, core_consistency
 from pyimp.multiway._parafac import Parafac
 from pyimp.multiway._parafac2 import Parafac2
 from pyimp.multiway._pca import PCA
 from pyimp.multiway._search import DEGENERATE
+from pyimp.multiway._tensorly import solver_kind as solver_kind
 
 __all__ = [
     "DEGENERATE",
@@ -17,5 +20,4 @@ __all__ = [
     "Parafac2",
     "check_samples",
     "core_consistency",
-    "match_constraints",
 ]

@@ -148,9 +148,15 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 f"is degenerate: two components largely cancel (triple cosine {self.triple_cosine_:.3f}), so "
                 "neither can be read alone. Fit fewer components, or make a mode 'nonneg' or 'orthog'."
             )
-        if not self.weights_["samples"].any(axis=0).all():
+        if self.has_idle_component:
             problems.append("has a component that fits nothing. Fit fewer, or relax the constraints.")
         return problems
+
+    @property
+    def has_idle_component(self) -> bool:
+        """Whether some component has the weight 0 in every sample."""
+        check_is_fitted(self)
+        return not self.weights_["samples"].any(axis=0).all()
 
     @property
     def _n_features_out(self) -> int:
@@ -195,7 +201,7 @@ class Alternating(Decomposition):
         if np.isscalar(self.random_state):
             random_source(self.random_state, r_compatible=as_r)
         if isinstance(self.solver, str) or solver_kind(self.solver) != (
-            "Parafac2" if self.ragged else "Parafac"
+            "parafac2" if self.ragged else "parafac"
         ):
             check_choice(self.solver, "solver, unless it is TensorLy's for this model,", ["auto", "tensorly"])
         elif any(each is not None for each in (self.constraints, self.tol, self.max_iter)):

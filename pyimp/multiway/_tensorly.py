@@ -13,7 +13,7 @@ _UNSUPPORTED = ("l2_reg", "sparsity", "sparsity_coefficients", "mask", "fixed_mo
 
 
 def solver_kind(solver: Any) -> str | None:
-    """Return "Parafac" or "Parafac2" for an instance of TensorLy's that fits that model; else None."""
+    """Return "parafac" or "parafac2" for an instance of TensorLy's that fits that model; else None."""
     from tensorly.decomposition import CP, CP_NN, CP_NN_HALS, Parafac2
 
     if not isinstance(solver, CP | CP_NN | CP_NN_HALS | Parafac2):
@@ -21,7 +21,7 @@ def solver_kind(solver: Any) -> str | None:
     for name in _UNSUPPORTED:
         if np.any(getattr(solver, name, None)):
             raise ValueError(f"New samples cannot be placed under TensorLy's option {name}. Leave it out.")
-    return "Parafac2" if isinstance(solver, Parafac2) else "Parafac"
+    return "parafac2" if isinstance(solver, Parafac2) else "parafac"
 
 
 def nonneg_axes(solver: Any, n_axes: int) -> list[int]:

@@ -1,21 +1,29 @@
 """The cpfa workflow: from a labelled multiway array to component importance."""
 
 from pyimp._input.long import LongTable
+from pyimp.simulate import Simulation, simcpfa
 from pyimp.workflow._alignment import Alignment as Alignment
+from pyimp.workflow._alignment import align_components as align_components
 from pyimp.workflow._cpfa import cpfa
 from pyimp.workflow._estimator import CPFAClassifier
 from pyimp.workflow._importance import ComponentImportance, pficpfa
 from pyimp.workflow._measures import MEASURES, Performance, cpm
+from pyimp.workflow._methods import DEFAULT_METHODS as DEFAULT_METHODS
 from pyimp.workflow._methods import Classifier as Classifier
+from pyimp.workflow._methods import Method as Method
+from pyimp.workflow._methods import check_methods as check_methods
+from pyimp.workflow._methods import grid_key as grid_key
+from pyimp.workflow._options import CPFAKeywords as CPFAKeywords
+from pyimp.workflow._options import CPFAOptions as CPFAOptions
+from pyimp.workflow._options import CPFARules as CPFARules
 from pyimp.workflow._plotcpfa import WeightsPlot, plotcpfa
 from pyimp.workflow._preprocess import Center, LogRatio, Scale, Screen
 from pyimp.workflow._preprocess import Preprocessor as Preprocessor
 from pyimp.workflow._replication import Features as Features
 from pyimp.workflow._replication import Replication as Replication
 from pyimp.workflow._result import CPFAResult
-from pyimp.workflow._rules import Rules as Rules
-from pyimp.workflow._simulate import Simulation, simcpfa
 from pyimp.workflow._study import Layout as Layout
+from pyimp.workflow._study import Study as Study
 from pyimp.workflow._tune import TunedCPFA, tunecpfa
 from pyimp.workflow._wilks import ComponentWilksImportance
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.samples import LETTERS
-from pyimp.multiway import PCA
 from pyimp.workflow._alignment import Alignment, Weights, align_components
 from pyimp.workflow._preprocess import Preprocessor
 from pyimp.workflow._study import Layout
@@ -19,7 +18,7 @@ Fit = tuple[Preprocessor, Any]
 def _kept_levels(fit: Fit, mode: str) -> np.ndarray | None:
     """Return the mask of the input's levels that a mode of the model holds, or None if that is unknown."""
     preprocessor, model = fit
-    if not isinstance(model, PCA):
+    if not model.unfolded:
         return preprocessor.levels[LETTERS.index(mode)]
     masks = [mask for mask in preprocessor.levels if mask is not None]
     if len(masks) < len(preprocessor.levels):

@@ -1,63 +1,40 @@
 """The whole workflow, over train and test replications."""
 
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pyimp._input.labels import keyed, match_rows, row_labels
-from pyimp._input.options import (
-    as_list,
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    check_workers,
-    random_source,
-)
-from pyimp._runtime.random import RandomSource
-from pyimp._runtime.wording import element, term
+from pyimp._input.options import as_list, check_choice, check_count, check_flag, check_number, check_workers
+from pyimp._runtime.wording import element
 from pyimp.workflow._measures import class_shares
-from pyimp.workflow._methods import DEFAULT_METHODS
-from pyimp.workflow._plan import Plan, prepare
-from pyimp.workflow._replication import FOLDS, SPLIT, Draw, fit_replications
-from pyimp.workflow._result import CPFAResult, assemble
+from pyimp.workflow._options import CPFAKeywords, takes
+from pyimp.workflow._replication import fit_problems, warn_of
+from pyimp.workflow._result import CPFAResult, run
+from pyimp.workflow._splits import Splitter, read_folds
 from pyimp.workflow._study import Study
 
 _DEFAULT_NREP = 5
 
 
-def cpfa(
-    X: Any,
-    y: Any,
-    z: Any = None,
-    *,
-    model: str = "parafac",
-    nfac: Any = 1,
-    nrep: int | None = None,
-    ratio: float = 0.8,
-    nfolds: int = 10,
-    method: Any = DEFAULT_METHODS,
-    parameters: Any = None,
-    const: Any = None,
-    nstart: int = 10,
-    ctol: float | None = None,
-    maxit: int | None = None,
-    prior: Any = None,
-    class_weight: Any = None,
-    positive: Any = None,
-    compscale: bool = True,
-    pcarot: str = "unrotated",
-    align: bool = True,
-    seeds: Any = None,
-    foldid: Any = None,
-    groups: Any = None,
-    splits: Any = None,
-    preprocess: Any = None,
-    sample_axis: Any = 0,
-    r_compatible: bool = False,
-    n_jobs: int | None = None,
-    progress: bool = True,
-) -> CPFAResult:
+@dataclass(eq=False)
+class _CPFACall(CPFAKeywords):
+    X: Any
+    y: Any
+    z: Any = None
+    _: KW_ONLY
+    nrep: int | None = None
+    ratio: float = 0.8
+    seeds: Any = None
+    splits: Any = None
+    foldid: Any = None
+    groups: Any = None
+    positive: Any = None
+    align: bool = True
+
+
+@takes(_CPFACall)
+def cpfa(given: _CPFACall) -> CPFAResult:
     """Classify samples by their component weights, and measure how well that works on held-out samples.
 
     Each replication
@@ -79,9 +56,11 @@ def cpfa(
         their rows, they are matched to the samples by label.
     z : array-like of shape (n_samples, n_covariates), or names as for `y`, optional
         Numeric covariates, used as features beside the components.
-    model : {"parafac", "parafac2", "pca"}
-    nfac : int or list of int
-        Numbers of components. Each is a model of its own.
+    model : {"parafac", "parafac2", "pca"}, or a decomposition
+        An instance of `Parafac`, `Parafac2` or `PCA`, or one of TensorLy's that their ``solver`` takes. It
+        keeps the settings that no keyword here replaces, but its starts follow `seeds`.
+    nfac : int or list of int, optional
+        Numbers of components, each a model of its own. By default 1, or the instance's number.
     nrep : int, optional
         Number of replications: 5, or as many as there are `seeds` or `splits`.
     ratio : float
@@ -98,8 +77,8 @@ def cpfa(
         A constraint code or `Constraint` for each mode: a dict keyed by "A", "B", "C", "samples" or an
         axis's name, or a list in the order A, B, C, samples. By default Parafac2's sample weights are
         non-negative and all else is free.
-    nstart, ctol, maxit : optional
-        ``n_starts``, ``tol`` and ``max_iter`` of `Parafac` and `Parafac2`.
+    nstart, ctol, maxit, solver : optional
+        ``n_starts`` (10), ``tol``, ``max_iter`` and ``solver`` of `Parafac` and `Parafac2`.
     prior : list or dict, optional
         Class shares to weight against, so that a *larger* prior gives a class *less* weight. By default
         the training shares, which makes all classes count alike. RF and RDA ignore it.
@@ -149,36 +128,19 @@ def cpfa(
     >>> bool(result.measures["acc"].mean() > 0.8)
     True
     """
-    study, plan = prepare(X, y, z, locals())
-    align, ratio = check_flag(align, "align"), check_number(ratio, "ratio", 0, 1, ends="()")
-    shares = _check_positive(positive, study.layout.classes.tolist())
-    given = _given_splits(splits, study, plan, grouped=groups is not None)
-    sources = _sources(seeds, nrep, given, plan.rules.r_stream)
-    draws = []
-    for number, (source, folds) in enumerate(zip(sources, _given_folds(foldid, len(sources)), strict=True)):
-        train, test = given[number] if given else plan.splitter.split(ratio, source.branch(SPLIT))
-        if not len(test):
-            cause = f"{element('splits', number)} has" if given else f"ratio={ratio} leaves"
-            raise ValueError(
-                f"{cause} no test samples. Hold some out, or use {term('tunecpfa')} to fit on all."
-            )
-        draws.append(draw_folds(study, plan, train, test, folds, source))
-    replications = fit_replications(study, plan, draws, check_workers(n_jobs, progress))
-    return assemble(study, plan, replications, shares, align=align)
-
-
-def draw_folds(
-    study: Study, plan: Plan, train: np.ndarray, test: np.ndarray, foldid: Any, source: RandomSource
-) -> Draw:
-    """Complete a split with the user's folds, or with drawn ones."""
-    if foldid is None:
-        return Draw(train, test, plan.splitter.folds(train, plan.nfolds, source.branch(FOLDS)), source)
-    samples = study.samples
-    if isinstance(foldid, str) or len(foldid) == len(samples):
-        foldid = samples.match(foldid=foldid)[0]
-    elif samples.about is not None and row_labels(keyed(foldid)) is not None:
-        foldid = match_rows(**{"the training set": samples.about.iloc[train], "foldid": foldid})[1]
-    return Draw(train, test, plan.splitter.check_folds(foldid, train, "foldid"), source)
+    study, options = given.prepare(given.X, given.y, given.z, given.groups)
+    splits = _given_splits(given.splits, study, grouped=given.groups is not None)
+    seeds = _seeds(given.seeds, given.nrep, splits, options.rules.r_stream)
+    foldid = [read_folds(each, study.samples) for each in _given_folds(given.foldid, len(seeds))]
+    ratio = check_number(given.ratio, "ratio", 0, 1, ends="()")
+    options = replace(options, ratio=ratio, seeds=seeds, splits=splits, foldid=foldid)
+    shares, align = (
+        _check_positive(given.positive, study.layout.classes.tolist()),
+        check_flag(given.align, "align"),
+    )
+    result = run(study, options, shares, check_workers(given.n_jobs, given.progress), align=align)
+    warn_of(fit_problems(result.replications))
+    return result
 
 
 def _check_positive(positive: Any, labels: list[Any]) -> np.ndarray:
@@ -191,9 +153,7 @@ def _check_positive(positive: Any, labels: list[Any]) -> np.ndarray:
     return class_shares(2, labels.index(check_choice(positive, "positive", labels)))
 
 
-def _given_splits(
-    splits: Any, study: Study, plan: Plan, *, grouped: bool
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def _given_splits(splits: Any, study: Study, *, grouped: bool) -> list[tuple[np.ndarray, np.ndarray]]:
     if splits is None:
         return []
     if hasattr(splits, "get_n_splits"):
@@ -201,10 +161,13 @@ def _given_splits(
     if not np.iterable(splits) or not (pairs := list(splits)):
         raise ValueError(f"splits must list (train_ids, test_ids) pairs, or be a splitter; got {splits!r}.")
     found = [[study.samples.positions(ids, f"splits[{k}]") for ids in pair] for k, pair in enumerate(pairs)]
-    return [plan.splitter.check_split(pair, element("splits", k)) for k, pair in enumerate(found)]
+    return [
+        Splitter(study.y, study.groups).check_split(pair, element("splits", k))
+        for k, pair in enumerate(found)
+    ]
 
 
-def _sources(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[RandomSource]:
+def _seeds(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[int]:
     counts = {
         "nrep": None if nrep is None else check_count(nrep, "nrep"),
         "seeds": None if seeds is None else check_count(len(as_list(seeds)), "The number of seeds"),
@@ -216,7 +179,7 @@ def _sources(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[R
     seeds = range(1, next(iter(stated.values()), _DEFAULT_NREP) + 1) if seeds is None else as_list(seeds)
     if not splits and len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds={seeds} repeats a seed, and so a whole replication. Give distinct seeds.")
-    return [random_source(seed, r_compatible=r_stream, name="Each of seeds") for seed in seeds]
+    return [check_count(seed, "Each of seeds", least=1 - 2**31 if r_stream else 0) for seed in seeds]
 
 
 def _given_folds(foldid: Any, nrep: int) -> list[Any]:

@@ -1,22 +1,26 @@
 """The workflow as one scikit-learn classifier."""
 
+import math
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from pyimp._input.responses import label_vector
+from pyimp.workflow._options import CPFAKeywords
 from pyimp.workflow._tune import check_threshold, tunecpfa
 
 
-class CPFAClassifier(ClassifierMixin, BaseEstimator):
+@dataclass(kw_only=True, eq=False, repr=False)
+class CPFAClassifier(ClassifierMixin, BaseEstimator, CPFAKeywords):
     """Preprocessing, components and a tuned classifier, fitted to all the samples given.
 
-    It takes the keywords of `tunecpfa`. Given several `nfac` or methods, it keeps the pair with the
-    least cross-validated error.
+    It takes the keywords of `tunecpfa`, but defaults to PLR and 3 components. Given several `nfac` or
+    methods, it keeps the pair with the least cross-validated error.
 
     Parameters
     ----------
@@ -40,59 +44,31 @@ class CPFAClassifier(ClassifierMixin, BaseEstimator):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        model: str = "parafac",
-        nfac: Any = 3,
-        nfolds: int = 10,
-        method: Any = "PLR",
-        parameters: Any = None,
-        const: Any = None,
-        nstart: int = 10,
-        ctol: float | None = None,
-        maxit: int | None = None,
-        prior: Any = None,
-        class_weight: Any = None,
-        compscale: bool = True,
-        pcarot: str = "unrotated",
-        preprocess: Any = None,
-        sample_axis: Any = 0,
-        threshold: float | None = None,
-        r_compatible: bool = False,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.model = model
-        self.nfac = nfac
-        self.nfolds = nfolds
-        self.method = method
-        self.parameters = parameters
-        self.const = const
-        self.nstart = nstart
-        self.ctol = ctol
-        self.maxit = maxit
-        self.prior = prior
-        self.class_weight = class_weight
-        self.compscale = compscale
-        self.pcarot = pcarot
-        self.preprocess = preprocess
-        self.sample_axis = sample_axis
-        self.threshold = threshold
-        self.r_compatible = r_compatible
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progress = progress
+    method: Any = "PLR"
+    threshold: float | None = None
+    random_state: Any = None
+    progress: bool = False
 
     def fit(self, X: Any, y: Any, z: Any = None, groups: Any = None, foldid: Any = None) -> Self:
         """Fit to samples, labels and covariates; `groups` or `foldid` govern the folds."""
+        if getattr(y, "ndim", 1) == 2:
+            column_or_1d(y, warn=True)
         options = self.get_params(deep=False)
         check_threshold(options.pop("threshold"), n_classes=2)
+        if self.nfac is None and isinstance(self.model, str):
+            options["nfac"] = 3
         self.tuned_ = tunecpfa(X, y, z, groups=groups, foldid=foldid, **options)
         self.classes_ = self.tuned_.classes
         self.nfac_, self.method_ = self.tuned_.best()
         return self
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of cells in a sample, or in one row of a ragged one, if the steps let it be traced."""
+        levels = self.tuned_.fit.preprocessor.levels[self.tuned_.layout.ragged :]
+        if any(mask is None for mask in levels):
+            raise AttributeError("n_features_in_")
+        return math.prod(len(mask) for mask in levels if mask is not None)
 
     def predict_proba(self, X: Any, z: Any = None) -> np.ndarray:
         """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyimp._input.classes import per_class
+from pyimp._input.classes import check_prior
 from pyimp._input.labels import check_spelling, check_unique, is_categorical, match_rows
 from pyimp._input.options import as_list, check_choice, check_number
 from pyimp._input.responses import label_vector
@@ -57,18 +57,6 @@ def describe(values: np.ndarray) -> dict[str, np.ndarray]:
         sd = np.sqrt(np.nansum((table - mean) ** 2, axis=0) / np.maximum(count - 1, 0))
     median = (ordered[(count - 1) // 2, columns] + ordered[count // 2, columns]) / 2
     return {"mean": mean, "median": median, "sd": sd, "nvalid": count}
-
-
-def check_prior(prior: Any, labels: list[Any], *, name: str = "prior", ends: str = "(]") -> np.ndarray:
-    """Return probabilities given in the order of `labels`, or as a mapping from them."""
-    values = per_class(prior, labels, name)
-    for value in values.tolist():
-        check_number(value, f"Each of {name}", 0, 1, ends=ends)
-    if abs(values.sum() - 1) > 1e-6:
-        raise ValueError(
-            f"{name} must hold one probability for each of {labels}, summing to 1; got {prior!r}."
-        )
-    return values
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,9 @@ from pyimp._input.options import as_list, check_choice
 from pyimp._runtime.estimators import parameters_named, seeded
 from pyimp.classifiers import GridClassifier, Tuning, cross_validate
 from pyimp.stepwise import SCEClassifier
-from pyimp.workflow._rules import Rules
+
+if TYPE_CHECKING:
+    from pyimp.workflow._options import CPFARules
 
 DEFAULT_METHODS = ("PLR", "SVM", "RF", "NN", "RDA", "GBM")
 # Where R's name for a grid, with dots as underscores, is not the estimator's.
@@ -123,7 +125,7 @@ def _tune_point_by_point(
 
 
 def check_methods(
-    method: Any, parameters: Any, classes: np.ndarray, rules: Rules, *, weights_given: bool
+    method: Any, parameters: Any, classes: np.ndarray, rules: "CPFARules", *, weights_given: bool
 ) -> list[Method]:
     """Resolve the `method` and `parameters` arguments; `weights_given` says whether `class_weight` was."""
     grids = _split_parameters({} if parameters is None else parameters)
@@ -165,7 +167,7 @@ def _split_parameters(parameters: Any) -> dict[str, dict[str, Any]]:
 
 
 def _built_in(
-    name: str, code: str, grids: dict[str, dict[str, Any]], rules: Rules, weights_given: bool
+    name: str, code: str, grids: dict[str, dict[str, Any]], rules: "CPFARules", weights_given: bool
 ) -> Method:
     code = check_choice(code.upper(), "method", [*DEFAULT_METHODS, "SCE"])
     if code == "SCE":

@@ -8,15 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.cells import take
-from pyimp._input.containers import read_samples
 from pyimp._input.options import as_list, check_choice, check_flag, check_number, random_source
-from pyimp._input.samples import Axis, label_order
 from pyimp._runtime.display import Report
-from pyimp._runtime.wording import term
 from pyimp.multiway import FitWarning
 from pyimp.workflow._components import align_fits, weights_frame
 from pyimp.workflow._preprocess import fit_steps
-from pyimp.workflow._replication import fit_components
+from pyimp.workflow._replication import fit_components, model_problems
 from pyimp.workflow._result import CPFAResult
 
 if TYPE_CHECKING:
@@ -148,26 +145,14 @@ def _move(factors: dict[Any, np.ndarray], factor: np.ndarray, mode: Any, absorbi
 def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
     """Return the weights of a fit to all samples, aligned with the target replication."""
     layout, target = result.layout, result.replications[result.alignment[nfac].target]
-    samples = read_samples(X, layout.sample_axis, ragged=layout.ragged, like=layout.axes)
-    if len(samples) != len(result.y):
-        raise ValueError(
-            f"{term('X')} has {len(samples)} samples, but {term('cpfa')} was given {len(result.y)}. "
-            "Pass the same data."
-        )
-    order = label_order(
-        Axis(None, samples.labels), Axis(None, layout.samples), "X", "the samples that cpfa was given"
-    )
-    values, source = (
-        take(samples.values, np.arange(len(samples)) if order is None else order),
-        random_source(0),
-    )
+    values, source = take(result.samples(X).values, np.arange(len(result.y))), random_source(0)
     steps, values = fit_steps(
         target.preprocessor.steps, values, layout.classes[result.y], ragged=layout.ragged, seed=source.seed()
     )
     model = fit_components(target.features[nfac].model, values, source)
-    for problem in model.problems():
-        warnings.warn(f"The model of all samples {problem}", FitWarning, stacklevel=3)
-    scores = [target.sample_weights(nfac, len(samples)), model.weights_["samples"]]
+    for problem in model_problems(nfac, [model]):
+        warnings.warn(f"The model of all samples, {problem}", FitWarning, stacklevel=3)
+    scores = [target.sample_weights(nfac, len(values)), model.weights_["samples"]]
     fits = [(target.preprocessor, target.features[nfac].model), (steps, model)]
     table = weights_frame(fits, align_fits(fits, scores, reorder=True, target=0), layout)
     return table[table["replication"] == 1]

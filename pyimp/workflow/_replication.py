@@ -11,18 +11,20 @@ import numpy as np
 from sklearn.base import clone
 
 from pyimp._input.cells import Values, take
+from pyimp._runtime.estimators import parameters_named
 from pyimp._runtime.memory import check_memory
 from pyimp._runtime.parallel import Workers, one_thread
 from pyimp._runtime.random import RandomSource
-from pyimp._runtime.wording import position, term
-from pyimp.multiway import DEGENERATE, PCA, FitWarning
+from pyimp._runtime.wording import element, position, term
+from pyimp.multiway import DEGENERATE, Decomposition, FitWarning
 from pyimp.workflow._methods import Classifier, Method
-from pyimp.workflow._plan import Plan
+from pyimp.workflow._options import CPFAOptions
 from pyimp.workflow._preprocess import Preprocessor, fit_steps
+from pyimp.workflow._splits import Splitter
 from pyimp.workflow._study import Study
 
 # Keys of the branches of a replication's random source.
-SPLIT, FOLDS, _STEPS, _STARTS, _METHOD = range(5)
+_SPLIT, _FOLDS, _STEPS, _STARTS, _METHOD = range(5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,20 @@ class Draw:
     test: np.ndarray
     folds: np.ndarray
     source: RandomSource
+
+
+def draw_replication(study: Study, options: CPFAOptions, number: int, source: RandomSource) -> Draw:
+    """Return one replication's split and folds: those given, or drawn ones."""
+    splitter, folds = Splitter(study.y, study.groups, options.rules.stratify), options.foldid[number]
+    train, test = (
+        options.splits[number] if options.splits else splitter.split(options.ratio, source.branch(_SPLIT))
+    )
+    if options.seeds and not len(test):
+        cause = f"{element('splits', number)} has" if options.splits else f"ratio={options.ratio} leaves"
+        raise ValueError(f"{cause} no test samples. Hold some out, or use {term('tunecpfa')} to fit on all.")
+    if folds is None:
+        return Draw(train, test, splitter.folds(train, options.nfolds, source.branch(_FOLDS)), source)
+    return Draw(train, test, splitter.check_folds(folds, train), source)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,17 +127,17 @@ def _standardised(model: Any, train: np.ndarray, test: np.ndarray, compscale: bo
     return Features(model, center, scale, (train - center) / scale, (test - center) / scale)
 
 
-def fit_components(template: Any, values: Values, source: RandomSource) -> Any:
-    """Fit a clone of a component model in silence, with starts from `source`, which it does not keep."""
-    if isinstance(template, PCA):
-        return clone(template).fit_quietly(values)
-    return clone(template).set_params(random_state=source).fit_quietly(values).set_params(random_state=None)
+def fit_components(template: Decomposition, values: Values, source: RandomSource) -> Any:
+    """Fit a clone of a component model in silence, with any starts from `source`, which it does not keep."""
+    seeds = parameters_named(template, "random_state")
+    model = clone(template).set_params(**dict.fromkeys(seeds, source))
+    return model.fit_quietly(values, "nfac").set_params(**dict.fromkeys(seeds))
 
 
-def _decompose(study: Study, plan: Plan, draw: Draw) -> tuple[Preprocessor, dict[int, Features]]:
+def _decompose(study: Study, options: CPFAOptions, draw: Draw) -> tuple[Preprocessor, dict[int, Features]]:
     values, labels, z = study.samples.values, study.layout.classes[study.y[draw.train]], study.z
     preprocessor, train = fit_steps(
-        plan.steps,
+        options.steps,
         take(values, draw.train),
         labels,
         ragged=study.layout.ragged,
@@ -130,17 +146,20 @@ def _decompose(study: Study, plan: Plan, draw: Draw) -> tuple[Preprocessor, dict
     test = preprocessor.transform(take(values, draw.test)) if len(draw.test) else None
     # A copy, because a cluster may run this task again, and R's single stream would have moved on.
     source, features = copy.deepcopy(draw.source), {}
-    for nfac, template in plan.models.items():
+    for nfac, template in options.models.items():
         model = fit_components(template, train, source.branch(_STARTS, nfac))
         weights = model.weights_["samples"]
         projected = np.empty((0, nfac)) if test is None else model.transform(test)
         features[nfac] = _standardised(
-            model, np.hstack([weights, z[draw.train]]), np.hstack([projected, z[draw.test]]), plan.compscale
+            model,
+            np.hstack([weights, z[draw.train]]),
+            np.hstack([projected, z[draw.test]]),
+            options.compscale,
         )
     return preprocessor, features
 
 
-def _check_feasible(study: Study, plan: Plan, draws: list[Draw], workers: Workers) -> None:
+def _check_feasible(study: Study, options: CPFAOptions, draws: list[Draw], workers: Workers) -> None:
     """Refuse, before anything is fitted, what would fail in some replication."""
     values, classes = study.samples.values, study.layout.classes.tolist()
     for number, draw in enumerate(draws):
@@ -152,27 +171,25 @@ def _check_feasible(study: Study, plan: Plan, draws: list[Draw], workers: Worker
                 "Change the splits, or leave them to the default stratified draw."
             )
     # Steps can change the shape, so then each model checks what it is given, still before it fits.
-    if not plan.steps:
-        for model in plan.models.values():
-            try:
-                model.check(values[: min(len(draw.train) for draw in draws)])
-            except ValueError as error:
-                message = str(error).replace("n_components", "nfac").replace("constraints", "const")
-                raise ValueError(message) from None
+    if not options.steps:
+        for model in options.models.values():
+            model.check(values[: min(len(draw.train) for draw in draws)], "nfac")
     at_once = min(workers.count, len(draws))
     check_memory(
-        (3 if plan.steps else 1.25) * at_once * study.samples.nbytes,
+        (3 if options.steps else 1.25) * at_once * study.samples.nbytes,
         f"Fitting {at_once} replication(s) at a time",
         f"Lower {term('n_jobs')}, or use fewer samples or levels.",
     )
 
 
-def fit_replications(study: Study, plan: Plan, draws: list[Draw], workers: Workers) -> list[Replication]:
-    """Fit every model and method of the plan on each draw's training samples."""
-    _check_feasible(study, plan, draws, workers)
-    weights = [plan.weighting.for_training(study.y[draw.train]) for draw in draws]
+def fit_replications(
+    study: Study, options: CPFAOptions, draws: list[Draw], workers: Workers
+) -> list[Replication]:
+    """Fit every model and method on each draw's training samples."""
+    _check_feasible(study, options, draws, workers)
+    weights = [options.weights_for(study.y[draw.train]) for draw in draws]
     # The quick methods come first in the list, and last here, so that the workers finish together.
-    keys = list(itertools.product(plan.methods[::-1], plan.models, range(len(draws))))
+    keys = list(itertools.product(options.methods[::-1], options.models, range(len(draws))))
 
     def tuning(method: Method, nfac: int, number: int) -> tuple[Any, ...]:
         draw, features = draws[number], parts[number][1][nfac]
@@ -183,7 +200,7 @@ def fit_replications(study: Study, plan: Plan, draws: list[Draw], workers: Worke
     with one_thread:
         parts = list(
             workers.map(
-                _decompose, zip(draws), shared=(study, plan), total=len(draws), description="components"
+                _decompose, zip(draws), shared=(study, options), total=len(draws), description="components"
             )
         )
         fits = workers.map(
@@ -193,29 +210,33 @@ def fit_replications(study: Study, plan: Plan, draws: list[Draw], workers: Worke
     replications = []
     for number, draw in enumerate(draws):
         classifiers = {
-            nfac: {each.name: tuned[each, nfac, number] for each in plan.methods} for nfac in plan.models
+            nfac: {each.name: tuned[each, nfac, number] for each in options.methods}
+            for nfac in options.models
         }
         replications.append(
             Replication(draw.train, draw.test, draw.folds, weights[number], *parts[number], classifiers)
         )
-    for line in fit_problems(replications):
-        warnings.warn(line, FitWarning, stacklevel=3)
     return replications
 
 
 def fit_problems(replications: list[Replication]) -> list[str]:
     """Describe the component models that did not converge or are degenerate."""
-    lines = []
-    for nfac in replications[0].features:
-        models = [each.features[nfac].model for each in replications]
-        if count := sum(not model.converged_ for model in models):
-            lines.append(
-                f"nfac={nfac}: {count} of {len(models)} fits did not converge. Raise maxit, or lower nfac."
-            )
-        if count := sum(model.triple_cosine_ < DEGENERATE for model in models):
-            lines.append(
-                f"nfac={nfac}: {count} of {len(models)} fits are degenerate, so two components largely "
-                "cancel and "
-                "cannot be read one by one. Lower nfac, or constrain a mode."
-            )
-    return lines
+    models = {nfac: [each.features[nfac].model for each in replications] for nfac in replications[0].features}
+    return [line for nfac, each in models.items() for line in model_problems(nfac, each)]
+
+
+def model_problems(nfac: int, models: list[Decomposition]) -> list[str]:
+    """Describe what is wrong with the fits of one nfac."""
+    counts = {
+        "did not converge. Raise maxit, or lower nfac.": sum(not model.converged_ for model in models),
+        "are degenerate, so two components largely cancel and cannot be read one by one. Lower nfac, or "
+        "constrain a mode.": sum(model.triple_cosine_ < DEGENERATE for model in models),
+        "have a component that fits nothing. Lower nfac.": sum(model.has_idle_component for model in models),
+    }
+    return [f"nfac={nfac}: {count} of {len(models)} fits {text}" for text, count in counts.items() if count]
+
+
+def warn_of(problems: list[str]) -> None:
+    """Warn the caller of a function that `takes` its arguments."""
+    for line in problems:
+        warnings.warn(line, FitWarning, stacklevel=4)

@@ -1,21 +1,25 @@
 """What `cpfa` returns."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pyimp._input.options import as_list, check_choice
+from pyimp._input.cells import take
+from pyimp._input.containers import read_samples
+from pyimp._input.options import as_list, check_choice, random_source
+from pyimp._input.samples import Axis, Samples, label_order
 from pyimp._runtime.display import Report
+from pyimp._runtime.parallel import Workers
+from pyimp._runtime.wording import term
 from pyimp.multiway import DEGENERATE
 from pyimp.workflow._alignment import Alignment
 from pyimp.workflow._components import align_fits, mode_name, weights_frame
 from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, describe, measures_of
-from pyimp.workflow._plan import Plan
-from pyimp.workflow._replication import Replication, fit_problems
-from pyimp.workflow._rules import Rules
+from pyimp.workflow._options import CPFAOptions, CPFARules
+from pyimp.workflow._replication import Replication, draw_replication, fit_problems, fit_replications
 from pyimp.workflow._study import Layout, Study
 
 if TYPE_CHECKING:
@@ -43,6 +47,8 @@ class CPFAResult(Report):
         Each sample's position in `classes`.
     predicted : list of int ndarray of shape (n_nfac, n_methods, n_test)
         For each replication, the positions in `classes` of the test predictions.
+    options, z, groups
+        The checked options, covariates and group codes. Results saved by pyimp 0.1.0 have None.
     """
 
     layout: Layout
@@ -52,7 +58,10 @@ class CPFAResult(Report):
     alignment: dict[int, Alignment]
     aligned: bool
     class_shares: np.ndarray
-    rules: Rules
+    rules: CPFARules
+    options: CPFAOptions | None
+    z: np.ndarray | None
+    groups: np.ndarray | None
 
     @property
     def classes(self) -> np.ndarray:
@@ -124,6 +133,32 @@ class CPFAResult(Report):
     def feature_order(self, replication: int, nfac: int) -> np.ndarray:
         """Return the column of a replication's own features that holds each aligned feature."""
         return np.r_[self.alignment[nfac].order[replication], nfac + np.arange(len(self.layout.covariates))]
+
+    def samples(self, X: Any) -> Samples:
+        """Read the data that the run was given, with samples, modes and levels in the run's order."""
+        layout = self.layout
+        read = read_samples(X, layout.sample_axis, ragged=layout.ragged, like=layout.axes)
+        if len(read) != len(self.y):
+            raise ValueError(
+                f"{term('X')} has {len(read)} samples, but {term('cpfa')} was given {len(self.y)}. "
+                "Pass the same data."
+            )
+        order = label_order(
+            Axis(None, read.labels), Axis(None, layout.samples), "X", "the samples of the run"
+        )
+        return Samples(read.values if order is None else take(read.values, order), layout.axes)
+
+    def repeat(
+        self, X: Any, workers: Workers, *, y: np.ndarray | None = None, **changes: Any
+    ) -> "CPFAResult":
+        """Run the analysis again without warnings, with other class codes `y` or other `options` if given.
+
+        With the same `y` and seeds, the splits and folds are the same too.
+        """
+        if self.options is None or self.z is None or self.groups is None:
+            raise ValueError(f"pyimp 0.1.0 saved this result without its options. Run {term('cpfa')} again.")
+        study = Study(self.samples(X), self.y if y is None else y, self.z, self.groups, self.layout)
+        return run(study, replace(self.options, **changes), self.class_shares, workers, align=self.aligned)
 
     def _scores(self) -> np.ndarray:
         return np.array([self.score(number, each) for number, each in enumerate(self.predicted)])
@@ -231,10 +266,13 @@ class CPFAResult(Report):
         return np.mean([hits[..., truth == code].mean(axis=-1) for code in np.unique(truth)], axis=0)
 
 
-def assemble(
-    study: Study, plan: Plan, replications: list[Replication], shares: np.ndarray, *, align: bool
+def run(
+    study: Study, options: CPFAOptions, shares: np.ndarray, workers: Workers, *, align: bool
 ) -> CPFAResult:
-    """Predict the test samples and align the components."""
+    """Fit the replications, predict their test samples and align their components."""
+    sources = [random_source(seed, r_compatible=options.rules.r_stream) for seed in options.seeds]
+    draws = [draw_replication(study, options, number, source) for number, source in enumerate(sources)]
+    replications = fit_replications(study, options, draws, workers)
     predicted = [
         np.array(
             [
@@ -245,8 +283,9 @@ def assemble(
         for each in replications
     ]
     alignment = {}
-    for nfac in plan.models:
+    for nfac in options.models:
         fits = [(each.preprocessor, each.features[nfac].model) for each in replications]
         scores = [each.sample_weights(nfac, len(study.y)) for each in replications]
         alignment[nfac] = align_fits(fits, scores, reorder=align)
-    return CPFAResult(study.layout, study.y, replications, predicted, alignment, align, shares, plan.rules)
+    kept = options.rules, options, study.z.copy(), study.groups
+    return CPFAResult(study.layout, study.y, replications, predicted, alignment, align, shares, *kept)

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp._input.labels import keyed, locate, row_labels
 from pyimp._input.responses import encode_labels
+from pyimp._input.samples import Samples
 from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import position
 
@@ -28,7 +30,7 @@ class Splitter:
 
     y: np.ndarray
     groups: np.ndarray
-    stratify: bool
+    stratify: bool = True
 
     def split(self, ratio: float, source: RandomSource) -> tuple[np.ndarray, np.ndarray]:
         """Draw training and test ids."""
@@ -95,19 +97,32 @@ class Splitter:
             raise ValueError(f"{name} lists a sample twice, which would put it in two folds. List each once.")
         return ids.astype(np.int64)
 
-    def check_folds(self, foldid: Any, train: np.ndarray, name: str) -> np.ndarray:
-        """Return a user's fold labels, given for each training id or for each sample, as codes."""
-        folds = encode_labels(foldid, name)[1]
-        if len(folds) not in (len(train), len(self.y)):
+    def check_folds(self, given: np.ndarray, train: np.ndarray) -> np.ndarray:
+        """Return the folds of the training ids, from what `read_folds` gave."""
+        folds = given[train] if len(train) < len(given) == len(self.y) else given
+        if len(folds) != len(train) or folds.min() < 0:
             raise ValueError(
-                f"{name} has {len(folds)} entries; give one for each of the {len(train)} training samples."
+                f"foldid has {np.sum(folds >= 0)} entries; give one for each of the {len(train)} "
+                "training samples."
             )
-        labels, folds = np.unique(folds if len(folds) == len(train) else folds[train], return_inverse=True)
+        labels, folds = np.unique(folds, return_inverse=True)
         if len(labels) < 2:
-            raise ValueError(f"{name} names one fold only; cross-validation needs at least two.")
+            raise ValueError("foldid names one fold only; cross-validation needs at least two.")
         if pd.Series(folds).groupby(self.groups[train]).nunique().max() > 1:
-            raise ValueError(f"{name} puts samples of one group in different folds. Keep groups whole.")
+            raise ValueError("foldid puts samples of one group in different folds. Keep groups whole.")
         return folds
+
+
+def read_folds(foldid: Any, samples: Samples) -> np.ndarray | None:
+    """Return fold codes for the training samples or, in their order, for all; -1 where there is none."""
+    if foldid is None:
+        return None
+    if isinstance(foldid, str) or len(foldid) == len(samples):
+        return encode_labels(samples.match(foldid=foldid)[0], "foldid")[1]
+    codes, labels = encode_labels(foldid, "foldid")[1], row_labels(keyed(foldid))
+    if labels is None or samples.labels is None:
+        return codes
+    return np.r_[codes, -1][locate(labels.tolist(), samples.labels, "foldid", "the samples", may_lack=True)]
 
 
 def _test_counts(sizes: np.ndarray, ratio: float) -> np.ndarray:

@@ -14,6 +14,7 @@ from pyimp._input.responses import encode_labels, read_responses
 from pyimp._input.samples import Axis, Samples
 from pyimp._input.tables import check_matrix, column_labels, default_names, select_columns
 from pyimp._runtime.wording import term
+from pyimp.multiway import Decomposition
 
 _SMALLEST_CLASS = 3
 
@@ -28,6 +29,8 @@ class Layout:
         The modes A, B, C in order.
     covariates : list
         The labels of the columns of ``z``.
+    model, ragged, unfolded
+        The name of the decomposition, and what it says of itself.
     samples : list or None
         The samples' labels, if the input had any.
     """
@@ -38,17 +41,9 @@ class Layout:
     covariates_named: bool
     sample_axis: Any
     model: str
+    ragged: bool
+    unfolded: bool
     samples: list[Any] | None
-
-    @property
-    def ragged(self) -> bool:
-        """Whether samples may differ in their first mode."""
-        return self.model == "parafac2"
-
-    @property
-    def unfolded(self) -> bool:
-        """Whether the model reads all the cells of a sample as one mode."""
-        return self.model == "pca"
 
     def feature_names(self, nfac: int) -> list[Any]:
         """Name the components, from 1, and then the covariates."""
@@ -116,11 +111,13 @@ def _covariate_matrix(z: Any, n_samples: int) -> np.ndarray:
     return np.empty((n_samples, 0)) if z is None else check_matrix(z, "z")
 
 
-def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: str) -> Study:
+def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: Decomposition) -> Study:
     """Check the data of a run against each other."""
     if y is None:
-        raise ValueError("y is None. Give one class label for each sample.")
-    samples = read_samples(X, sample_axis, ragged=model == "parafac2")
+        raise ValueError(
+            "Fitting requires y to be passed, but the target y is None. Give one class label for each sample."
+        )
+    samples = read_samples(X, sample_axis, ragged=model.ragged)
     given = {"y": y, "z": z, "groups": groups}
     y, z, groups = matched = samples.match(**given)
     classes, codes = encode_labels(y, "y")
@@ -138,7 +135,9 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
         covariates=names or default_names(matrix.shape[1], "z"),
         covariates_named=bool(names),
         sample_axis=sample_axis,
-        model=model,
+        model=type(model).__name__.lower(),
+        ragged=model.ragged,
+        unfolded=model.unfolded,
         samples=samples.labels,
     )
     return Study(_labelled_by(samples, given.values(), matched), codes, matrix, units, layout)
@@ -149,6 +148,8 @@ def _check_classes(classes: np.ndarray, y: np.ndarray, groups: np.ndarray) -> No
     if len(labels) < 2:
         raise ValueError(f"y holds one class only, {labels[0]!r}. Classification needs at least two.")
     if counts.min() < _SMALLEST_CLASS:
+        if classes.dtype.kind == "f" and (classes % 1).any():
+            raise ValueError(f"y holds continuous values, such as {labels[0]:g}. Give class labels.")
         raise ValueError(
             f"Class {labels[counts.argmin()]!r} of y has {counts.min()} sample(s), and each of the "
             f"{len(labels)} "

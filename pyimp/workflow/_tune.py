@@ -1,6 +1,6 @@
 """Tuning on one data set, for new samples."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,9 @@ import pandas as pd
 from pyimp._input.cells import take
 from pyimp._input.options import check_choice, check_number, check_workers, random_source
 from pyimp._runtime.display import Report
-from pyimp.workflow._cpfa import draw_folds
-from pyimp.workflow._methods import DEFAULT_METHODS
-from pyimp.workflow._plan import prepare
-from pyimp.workflow._replication import Replication, fit_problems, fit_replications
+from pyimp.workflow._options import CPFAKeywords, takes
+from pyimp.workflow._replication import Replication, draw_replication, fit_problems, fit_replications, warn_of
+from pyimp.workflow._splits import read_folds
 from pyimp.workflow._study import Layout
 
 
@@ -105,33 +104,19 @@ def check_threshold(threshold: Any, n_classes: int) -> float | None:
     return None if threshold is None else check_number(threshold, "threshold", 0, 1)
 
 
-def tunecpfa(
-    X: Any,
-    y: Any,
-    z: Any = None,
-    *,
-    model: str = "parafac",
-    nfac: Any = 1,
-    nfolds: int = 10,
-    method: Any = DEFAULT_METHODS,
-    parameters: Any = None,
-    const: Any = None,
-    nstart: int = 10,
-    ctol: float | None = None,
-    maxit: int | None = None,
-    prior: Any = None,
-    class_weight: Any = None,
-    compscale: bool = True,
-    pcarot: str = "unrotated",
-    foldid: Any = None,
-    groups: Any = None,
-    preprocess: Any = None,
-    sample_axis: Any = 0,
-    r_compatible: bool = False,
-    random_state: Any = None,
-    n_jobs: int | None = None,
-    progress: bool = True,
-) -> TunedCPFA:
+@dataclass(eq=False)
+class _TuneCall(CPFAKeywords):
+    X: Any
+    y: Any
+    z: Any = None
+    _: KW_ONLY
+    foldid: Any = None
+    groups: Any = None
+    random_state: Any = None
+
+
+@takes(_TuneCall)
+def tunecpfa(given: _TuneCall) -> TunedCPFA:
     """Fit component models to all the samples, and tune classifiers on their weights.
 
     The arguments are those of `cpfa`, with `random_state` for ``seeds`` and one vector for `foldid`.
@@ -150,8 +135,12 @@ def tunecpfa(
     >>> tuned.predict_proba(data.X[80:]).shape
     (20, 2)
     """
-    study, plan = prepare(X, y, z, locals())
-    everyone = np.arange(len(study.y))
-    source = random_source(random_state, r_compatible=plan.rules.r_stream)
-    draw = draw_folds(study, plan, everyone, everyone[:0], foldid, source)
-    return TunedCPFA(study.layout, fit_replications(study, plan, [draw], check_workers(n_jobs, progress))[0])
+    study, options = given.prepare(given.X, given.y, given.z, given.groups)
+    everyone, folds = np.arange(len(study.y)), read_folds(given.foldid, study.samples)
+    options = replace(options, splits=[(everyone, everyone[:0])], foldid=[folds])
+    draw = draw_replication(
+        study, options, 0, random_source(given.random_state, r_compatible=given.r_compatible)
+    )
+    fits = fit_replications(study, options, [draw], check_workers(given.n_jobs, given.progress))
+    warn_of(fit_problems(fits))
+    return TunedCPFA(study.layout, fits[0])

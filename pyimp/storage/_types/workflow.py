@@ -28,20 +28,43 @@ SCHEMAS = {
             "alignment": dict[int, workflow.Alignment],
             "aligned": bool,
             "class_shares": Vector,
-            "rules": workflow.Rules,
+            "rules": workflow.CPFARules,
+            "options": workflow.CPFAOptions | None,
+            "z": Matrix | None,
+            "groups": Integers | None,
         },
+    ),
+    "cpfa_options": Schema(
+        workflow.CPFAOptions,
+        {"steps": list[BaseEstimator], "models": dict[int, BaseEstimator], "methods": list[workflow.Method]}
+        | {
+            "compscale": bool,
+            "class_weights prior": Vector | None,
+            "rules": workflow.CPFARules,
+            "ratio": float,
+        }
+        | {
+            "nfolds": int,
+            "seeds": list[int],
+            "splits": list[tuple[Integers, ...]],
+            "foldid": list[Integers | None],
+        },
+    ),
+    "method": Schema(
+        workflow.Method,
+        {"name": str, "estimator": BaseEstimator, "grid": dict | list, "weighted rarest_first": bool},
     ),
     "cpfa_tuning": Schema(workflow.TunedCPFA, {"layout": workflow.Layout, "fit": workflow.Replication}),
     "cpfa_classifier": Schema(
         workflow.CPFAClassifier,
         {
             "model nfac nfolds method parameters const nstart ctol maxit prior class_weight compscale": Any,
-            "pcarot preprocess sample_axis threshold r_compatible random_state n_jobs progress": Any,
+            "solver pcarot preprocess sample_axis threshold r_compatible random_state n_jobs progress": Any,
         },
         {"tuned_": workflow.TunedCPFA, "classes_": Labels, "nfac_": int, "method_": str},
     ),
     "cpfa_rules": Schema(
-        workflow.Rules,
+        workflow.CPFARules,
         {"r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool},
     ),
     "layout": Schema(
@@ -50,7 +73,7 @@ SCHEMAS = {
             "classes": Labels,
             "axes": list[Axis],
             "covariates": list,
-            "covariates_named": bool,
+            "covariates_named ragged unfolded": bool,
             "sample_axis": Any,
             "model": str,
             "samples": list | None,
@@ -97,12 +120,20 @@ def _old_step(name: str, **fields: Any) -> Record:
     return Record(name, fields)
 
 
+def _old_layout(model: str, **fields: Any) -> Record:
+    return Record(
+        "layout", fields | {"model": model, "ragged": model == "parafac2", "unfolded": model == "pca"}
+    )
+
+
 FROM_VERSION_1 = {
-    "workflow.CPFAResult": "cpfa_result",
+    "workflow.CPFAResult": lambda **old: Record(
+        "cpfa_result", old | dict.fromkeys(["options", "z", "groups"])
+    ),
     "workflow.TunedCPFA": "cpfa_tuning",
-    "workflow.CPFAClassifier": "cpfa_classifier",
+    "workflow.CPFAClassifier": lambda **old: Record("cpfa_classifier", old | {"solver": None}),
     "workflow.Rules": "cpfa_rules",
-    "workflow.Layout": "layout",
+    "workflow.Layout": _old_layout,
     "workflow.Replication": "replication",
     "workflow.Features": "component_features",
     "workflow.Classifier": "tuned_method",

@@ -1,4 +1,4 @@
-"""Simulated multiway data whose sample weights carry class labels."""
+"""The simulation of Parafac, Parafac2 and PCA models."""
 
 import warnings
 from collections.abc import Mapping
@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.cells import Values
+from pyimp._input.classes import check_prior
 from pyimp._input.options import as_list, check_choice, check_count, check_number, random_source
 from pyimp._runtime.display import Report
 from pyimp._runtime.memory import check_memory
-from pyimp.workflow._distributions import Sampler, sampler
-from pyimp.workflow._measures import check_prior
-from pyimp.workflow._plan import MODELS
-from pyimp.workflow._simulated_labels import correlations, latent_labels, logistic_labels
+from pyimp.simulate._distributions import Sampler, sampler
+from pyimp.simulate._labels import correlations, latent_labels, logistic_labels
 
 # Parafac2 cannot tell the sign of a sample's weight, so by default the weights keep clear of 0.
 _PARAFAC2_MEAN = 3.0
@@ -123,7 +122,7 @@ def simcpfa(
     >>> pyimp.simcpfa((6, 5, 40), random_state=0).X.shape
     (40, 6, 5)
     """
-    model, nfac = check_choice(model, "model", MODELS), check_count(nfac, "nfac")
+    model, nfac = check_choice(model, "model", ["parafac", "parafac2", "pca"]), check_count(nfac, "nfac")
     *sizes, n = _check_shape(arraydim, model, modes)
     check_memory(24.0 * n * np.prod(sizes, dtype=float), f"arraydim={arraydim}", "Simulate a smaller array.")
     given = _by_mode(dict(zip("ABCDG", (Amat, Bmat, Cmat, Dmat, Gmat), strict=True)), len(sizes), model)
