@@ -1,9 +1,11 @@
 from . import classifiers as classifiers
+from . import evaluation as evaluation
 from . import multiway as multiway
 from . import permutation as permutation
 from . import simulate as simulate
 from . import stepwise as stepwise
 from . import workflow as workflow
+from .evaluation import Importance as Importance
 from .multiway import PCA as PCA
 from .multiway import Constraint as Constraint
 from .multiway import FitWarning as FitWarning

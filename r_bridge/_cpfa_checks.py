@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pyimp.workflow import Classifier, ComponentImportance, CPFAResult, pficpfa
+from pyimp.evaluation import Importance
+from pyimp.workflow import Classifier, CPFAResult, pficpfa
 from r_bridge._random_checks import (
     TWO_PLACINGS,
     check_random_importance,
@@ -141,7 +142,7 @@ def _aligned(result: CPFAResult, theirs: dict[str, Any]) -> list[Check]:
 
 
 def _importance(
-    pair: Pair, own: ComponentImportance, weights: list[Check], tuning: dict[str, list[Check]]
+    pair: Pair, own: Importance, weights: list[Check], tuning: dict[str, list[Check]]
 ) -> Iterator[Check]:
     result, options = pair.result, pair.shuffling
     has_forest = options.get("type") == "conditional" and options.get("conditional_model") == "rf"

@@ -13,10 +13,10 @@ import pandas as pd
 from sklearn.base import clone
 
 from pyimp._input.cells import Values
+from pyimp.evaluation import Importance
 from pyimp.workflow import (
     MEASURES,
     Classifier,
-    ComponentImportance,
     CPFAResult,
     Features,
     Replication,
@@ -83,7 +83,7 @@ class Pair:
     values: Values
     options: dict[str, Any]
     shuffling: dict[str, Any]
-    importance: ComponentImportance | None
+    importance: Importance | None
     n_refits: int
     jittered: Callable[[], dict[str, Any]] | None = None
     mimic: bool = False
@@ -121,7 +121,7 @@ class Pair:
         table = pd.DataFrame(self.record["importance"]).assign(feature=lambda rows: rows["feature"] + 1)
         return table.set_index(_KEYS).sort_index()
 
-    def importance_table(self, importance: ComponentImportance) -> pd.DataFrame:
+    def importance_table(self, importance: Importance) -> pd.DataFrame:
         """Lay out pyimp's table as `their_importance` is."""
         table = importance.to_frame().set_index(_KEYS).sort_index()[self.their_importance.columns]
         # R drops an nfac of which safealign keeps only the target.

@@ -1,5 +1,6 @@
 """What all importance shares: losses, samplers, the shuffling engine, tests and the result."""
 
 from pyimp.evaluation.models.model import Model, Training
+from pyimp.evaluation.result import Importance, LossRise
 
-__all__ = ["Model", "Training"]
+__all__ = ["Importance", "LossRise", "Model", "Training"]

@@ -1,4 +1,6 @@
-"""One-sided t tests of importance, with intervals and corrections for multiple testing."""
+"""One-sided tests of importance, with intervals and corrections for multiple testing."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,22 +14,62 @@ CORRECTIONS = (
 )
 
 
-def t_test(
-    importance: np.ndarray, se: np.ndarray, df: np.ndarray, level: float, correction: str | None
+def describe(values: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the mean, median, sd and count over the first axis, skipping NaN, each flattened."""
+    table = values.reshape(len(values), -1)
+    count = (~np.isnan(table)).sum(axis=0)
+    ordered, columns = np.sort(table, axis=0), np.arange(table.shape[1])
+    with np.errstate(invalid="ignore"):
+        mean = np.nansum(table, axis=0) / count
+        sd = np.sqrt(np.nansum((table - mean) ** 2, axis=0) / np.maximum(count - 1, 0))
+    median = (ordered[(count - 1) // 2, columns] + ordered[count // 2, columns]) / 2
+    return {"mean": mean, "median": median, "sd": sd, "nvalid": count}
+
+
+def permutation_p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Return ``(1 + null draws at least as large) / (1 + null draws)``, the draws being on the last axis."""
+    return (1 + (null >= observed[..., None] - 1e-12).sum(axis=-1)) / (1 + null.shape[-1])
+
+
+def replication_errors(values: np.ndarray, test_ratio: float) -> dict[str, Any]:
+    """Return Nadeau and Bengio's ``se`` and ``df`` for the mean over refits on overlapping splits.
+
+    With J values of variance s^2, ``se^2 = (1 / J + test_ratio) s^2``, on J - 1 degrees of freedom.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_tests, n_replications)
+        NaN is left out; fewer than two values give NaN.
+    test_ratio : float
+        The number of test rows over the number of training rows.
+
+    Examples
+    --------
+    >>> replication_errors(np.array([[1.0, 2.0, 3.0, np.nan]]), 2 / 3)
+    {'se': array([1.]), 'df': array([2])}
+    """
+    summary = describe(values.T)
+    count = np.maximum(summary["nvalid"], 1)
+    return {"se": summary["sd"] * np.sqrt(1 / count + test_ratio), "df": count - 1}
+
+
+def verdicts(
+    importance: np.ndarray, se: Any, df: Any, p_value: np.ndarray | None, level: float, correction: str | None
 ) -> pd.DataFrame:
-    """Test that each importance exceeds 0. Without any spread there is no evidence, so p is 1."""
+    """Test that each importance exceeds 0, by t unless `p_value` is given. Without any spread p is 1."""
     level = check_number(level, "level", 0, 1, ends="()")
     correction = check_choice(correction, "correction", CORRECTIONS)
+    se, df = (np.full(len(importance), np.nan) if each is None else np.asarray(each) for each in (se, df))
     # Values that are equal but for rounding have no spread.
     se = np.where(se <= 1e-12 * np.abs(importance), 0.0, se)
-    t = np.divide(importance, se, out=np.full(len(se), np.nan), where=se > 0)
-    p_value = np.where(se == 0, 1.0, stdtr(df, -t))
-    adjusted, tested = p_value.copy(), ~np.isnan(p_value)
-    if correction and tested.any():
+    t = np.divide(importance, se, out=np.full(len(se), np.nan), where=(se > 0) & (p_value is None))
+    p_value = np.where(se == 0, 1.0, stdtr(df, -t)) if p_value is None else p_value
+    adjusted, has_p = p_value.copy(), ~np.isnan(p_value)
+    if correction and has_p.any():
         from statsmodels.stats.multitest import multipletests
 
         with np.errstate(divide="ignore"):  # Sidak's corrections take the logarithm of 1 - p.
-            adjusted[tested] = multipletests(p_value[tested], alpha=1 - level, method=correction)[1]
+            adjusted[has_p] = multipletests(p_value[has_p], alpha=1 - level, method=correction)[1]
     margin = stdtrit(df, (1 + level) / 2) * se
     return pd.DataFrame(
         {
@@ -41,40 +83,3 @@ def t_test(
             "p_adjusted": adjusted,
         }
     )
-
-
-def replication_test(
-    values: np.ndarray, test_ratio: float, *, level: float = 0.95, correction: str | None = "holm"
-) -> pd.DataFrame:
-    """Test importance over refits on overlapping splits, with Nadeau and Bengio's corrected variance.
-
-    With J values of variance s^2, ``se^2 = (1 / J + test_ratio) s^2``, on J - 1 degrees of freedom.
-
-    Parameters
-    ----------
-    values : ndarray of shape (n_tests, n_replications)
-        Importance, larger meaning more important. NaN is left out; fewer than two values give NaN.
-    test_ratio : float
-        The number of test rows over the number of training rows.
-    level : float
-        Coverage of the two-sided intervals, which are not adjusted for multiple testing.
-    correction : str or None
-        A method of statsmodels' ``multipletests``. The family is all rows of `values`.
-
-    Returns
-    -------
-    DataFrame
-        importance, se, lower, upper, t, df, p_value (one-sided; 1 when the spread is 0) and p_adjusted.
-
-    Examples
-    --------
-    >>> replication_test(np.array([[0.2, 0.3, 0.25], [0.0, 0.0, 0.0]]), 0.25).p_value.round(3).tolist()
-    [0.011, 1.0]
-    """
-    count = np.sum(~np.isnan(values), axis=1)
-    df = np.maximum(count - 1, 0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean = np.nansum(values, axis=1) / count
-        variance = np.nansum((values - mean[:, None]) ** 2, axis=1) / df
-        se = np.sqrt((1 / count + test_ratio) * variance)
-    return t_test(mean, se, df, level, correction)

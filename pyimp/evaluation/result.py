@@ -1,102 +1,130 @@
-"""The result of `permutation_importance`."""
+"""The one result of every kind of importance."""
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from pyimp._input.options import check_choice, check_count, check_flag
 from pyimp._runtime.display import Report
-from pyimp._runtime.wording import either
-from pyimp.evaluation.inference import t_test
+from pyimp._runtime.wording import term
+from pyimp.evaluation.inference import describe, permutation_p_values, verdicts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+IN_SAMPLE = (
+    "These include rows that the model was fitted on, where noise looks important too. To test, pass "
+    "held-out rows."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class LossRise:
-    """How one loss rose, or one score fell.
+    """The importance of each key by one loss, and what tests it.
 
     Attributes
     ----------
+    importances : ndarray of shape (n_keys, n_draws) or (n_keys,)
+        Larger is more important. NaN marks a draw that does not count.
+    quantity : str
+        What they measure, such as "Rise in mse".
     baseline : float
-        The loss or score on the intact rows.
-    importances : ndarray of shape (n_features, n_repeats)
-    per_class : ndarray of shape (n_features, n_repeats, n_classes) or None
-    se : ndarray of shape (n_features,) or None
-        The standard error of each mean, over samples of rows. None unless the loss is a mean over rows.
+        The loss, or the score if `is_score`, on the intact rows.
+    per_class : ndarray of shape (n_keys, n_draws, n_classes) or None
+    se, df : ndarray of shape (n_keys,) or None
+        The standard error of each mean, and its degrees of freedom.
+    null : ndarray of shape (n_keys, n_permutations) or None
+        The importances where nothing matters. They give the p-values, unless `p_values` does.
     """
 
-    is_score: bool
-    baseline: float
     importances: np.ndarray
-    per_class: np.ndarray | None
-    se: np.ndarray | None
+    quantity: str
+    is_score: bool = True
+    baseline: float = np.nan
+    per_class: np.ndarray | None = None
+    se: Any = None
+    df: np.ndarray | None = None
+    null: np.ndarray | None = None
+    p_values: np.ndarray | None = None
 
+    def summary(self) -> dict[str, np.ndarray]:
+        """Return each key's mean, median, sd and count of draws."""
+        return describe(self.importances.reshape(len(self.importances), -1).T)
 
-def _mean_and_sd(values: np.ndarray) -> dict[str, np.ndarray]:
-    """Summarise over axis 1, the shuffles."""
-    mean = values.mean(axis=1).ravel()
-    return {
-        "importance": mean,
-        "sd": values.std(axis=1, ddof=1).ravel() if values.shape[1] > 1 else mean * np.nan,
-    }
+    def permuted_p_values(self) -> np.ndarray | None:
+        if self.p_values is not None or self.null is None or not self.null.size:
+            return self.p_values
+        return permutation_p_values(self.summary()["mean"], self.null)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PermutationImportance(Report):
-    """The rise in loss when each feature is shuffled. Larger is more important, for scores too.
+class Importance(Report):
+    """How much each feature matters, with the raw draws and a test. Larger is more important.
 
-    With several losses the tables hold all of them, in a further column ``loss``. The arrays and the
-    plot are the first loss's, and ``result[name]`` is the result for another.
+    With several losses the arrays and the plot are those of `loss`, and ``result[name]`` is the result for
+    another.
 
     Attributes
     ----------
-    features : tuple
-        The names of the features and groups.
+    keys : DataFrame
+        What was measured, a row for each row of `importances`. There is always ``name``. Results of `cpfa`
+        add ``nfac``, ``method`` and the like.
     losses : dict of str to LossRise
-    classes : ndarray of shape (n_classes,) or None
-    prior : ndarray of shape (n_classes,) or None
+    draws : {"shuffles", "replications", None}
+        What the columns of `importances` are; None if there is one value for each key.
+    title, notes : str, tuple of str
+        What was done, and what the reader should know.
+    untestable : str or None
+        Why `test` refuses.
+    lead : str or None
+        The loss to show and test by default, where the user did not choose the losses.
+    classes, prior : ndarray of shape (n_classes,) or None
         The classes in the model's order, and the share of the weight that each was given.
     prior_source : str or None
         "the model", "the training rows", "the evaluated rows" or "the prior argument".
     conditional : str or None
         The model that predicted each feature from the others.
-    n_rows, n_units : int
-        The rows evaluated, and the independent rows or groups among them that have any weight.
+    n_rows, n_units : int or None
+        The rows evaluated, and the rows or groups among them that have any weight.
     in_sample : bool
-        Whether the rows are known to be those that the model was fitted on.
-    evaluator : str
+        Whether rows that the model was fitted on are known to be among them.
+    evaluator : str or None
         How predictions were made: "linear", "trees", "stacked", or "copies" (one shuffle at a time).
-    notes : tuple of str
-        What was done about missing values.
     """
 
-    features: tuple[Any, ...]
+    keys: pd.DataFrame
     losses: dict[str, LossRise]
-    classes: np.ndarray | None
-    prior: np.ndarray | None
-    prior_source: str | None
-    conditional: str | None
-    n_rows: int
-    n_units: int
-    in_sample: bool
-    evaluator: str
-    notes: tuple[str, ...]
+    title: str
+    draws: Literal["shuffles", "replications"] | None = None
+    notes: tuple[str, ...] = ()
+    untestable: str | None = None
+    lead: str | None = None
+    classes: np.ndarray | None = None
+    prior: np.ndarray | None = None
+    prior_source: str | None = None
+    conditional: str | None = None
+    n_rows: int | None = None
+    n_units: int | None = None
+    in_sample: bool = False
+    evaluator: str | None = None
 
-    def __getitem__(self, loss: str) -> "PermutationImportance":
-        return dataclasses.replace(
-            self, losses={loss: self.losses[check_choice(loss, "The loss", self.losses)]}
-        )
+    def __getitem__(self, loss: str) -> Self:
+        own = self.losses[check_choice(loss, term("metric"), self.losses)]
+        return dataclasses.replace(self, losses={loss: own}, lead=None)
 
     @property
     def loss(self) -> str:
-        """The name of the first loss."""
-        return next(iter(self.losses))
+        """The name of the leading loss."""
+        return self.lead or next(iter(self.losses))
+
+    @property
+    def features(self) -> tuple[Any, ...]:
+        """The name of each key."""
+        return tuple(self.keys["name"].tolist())
 
     @property
     def baseline(self) -> float:
@@ -105,119 +133,194 @@ class PermutationImportance(Report):
 
     @property
     def importances(self) -> np.ndarray:
-        """The rise in each shuffle, of shape (n_features, n_repeats). It can be negative."""
+        """Each key's value in each of the `draws`. It can be negative."""
         return self.losses[self.loss].importances
 
     @property
     def per_class(self) -> np.ndarray | None:
-        """The part of `importances` due to each true class, of shape (n_features, n_repeats, n_classes).
-
-        The parts add up to the total. None for a regression, and for a loss that is no mean over rows.
-        """
+        """The parts of `importances` due to each true class, on a last axis; they add up to the total."""
         return self.losses[self.loss].per_class
 
-    def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
-        """Return each feature's name, mean importance and sd over shuffles, which is no standard error.
+    @property
+    def null_importances(self) -> np.ndarray | None:
+        """Each key's value in each refit on shuffled responses."""
+        return self.losses[self.loss].null
 
-        With `by_class` there is a row for each feature and true class.
-        """
-        if not check_flag(by_class, "by_class"):
-            return self._table({name: _mean_and_sd(each.importances) for name, each in self.losses.items()})
-        tables = {
-            name: {
-                "class": np.tile(np.asarray(self.classes), len(self.features)),
-                **_mean_and_sd(each.per_class),
-            }
-            for name, each in self.losses.items()
-            if each.per_class is not None
+    @property
+    def p_values(self) -> np.ndarray | None:
+        """The p-values from those refits."""
+        return self.losses[self.loss].permuted_p_values()
+
+    @property
+    def names(self) -> dict[int, list[Any]]:
+        """By nfac: the names of the features of a `cpfa` result."""
+        once = self.keys.drop_duplicates(["nfac", "feature"])
+        return {nfac: own.tolist() for nfac, own in once.groupby("nfac", sort=False)["name"]}
+
+    @property
+    def values(self) -> dict[int, np.ndarray]:
+        """By nfac: the draws with R's sign, by replication and feature, then any measure and method."""
+        falls = np.array([each.importances * (1 if each.is_score else -1) for each in self.losses.values()])
+        by_nfac = {
+            nfac: falls[:, self.keys["nfac"] == nfac].reshape(len(falls), len(names), -1, falls.shape[-1])
+            for nfac, names in self.names.items()
         }
-        if not tables:
-            raise ValueError("Importance by class needs a classifier and a loss that is a mean over rows.")
-        return self._table(tables)
+        by_method = slice(None) if "method" in self.keys else 0
+        return {
+            nfac: each.transpose(3, 1, 0, 2)[:, :, by_method, by_method] for nfac, each in by_nfac.items()
+        }
 
-    def test(self, *, level: float = 0.95, correction: str | None = "holm") -> pd.DataFrame:
-        """Test, one-sided and over the evaluated rows, that each feature's importance exceeds 0.
+    @property
+    def kept(self) -> dict[int, np.ndarray]:
+        """By nfac: whether ``safealign`` kept each replication and feature."""
+        return {
+            nfac: ~np.isnan(each).all(axis=tuple(range(2, each.ndim))) for nfac, each in self.values.items()
+        }
+
+    def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
+        """Return the keys, their mean ``importance``, and its ``sd`` over the draws (no standard error).
+
+        For `pficpfa` there are also R's columns. ``mean`` and ``median`` keep R's sign, by which a useful
+        feature is negative for err, fpr, fnr, fdr and fom. ``n`` counts the replications kept, and ``nvalid``
+        those where the measure is defined. With `by_class` there is a row for each key and true class.
+        """
+        if check_flag(by_class, "by_class"):
+            return self._by_class()
+        table = self._table({name: self._columns(each) for name, each in self.losses.items()})
+        if "metric" not in table:
+            return table
+        front = [name for name in ("nfac", "feature", "method") if name in table]
+        front += ["metric", "mean", "median", "sd", "n", "nvalid", "name", "importance"]
+        feature = np.tile(self.keys.groupby(front[:2], sort=False).ngroup(), len(self.losses))
+        table = table.iloc[np.argsort(feature, kind="stable")] if "feature" in table else table
+        return table[front + [name for name in table if name not in front]].reset_index(drop=True)
+
+    def _columns(self, own: LossRise) -> dict[str, Any]:
+        summary = own.summary()
+        columns: dict[str, Any] = {"importance": summary["mean"]}
+        if self.draws:
+            columns["sd"] = summary["sd"]
+        if self.draws == "replications":
+            columns["n"] = np.sum(~np.isnan(self.importances), axis=1)
+        if self.lead:
+            sign = 1 if own.is_score else -1
+            columns |= {
+                "mean": sign * summary["mean"],
+                "median": sign * summary["median"],
+                "nvalid": summary["nvalid"],
+            }
+        if own.null is not None and own.null.size:
+            columns |= {"null_mean": own.null.mean(axis=1), "p_value": own.permuted_p_values()}
+        return columns
+
+    def _by_class(self) -> pd.DataFrame:
+        parts = {name: each.per_class for name, each in self.losses.items() if each.per_class is not None}
+        if not parts:
+            raise ValueError("Importance by class needs a classifier and a loss that is a mean over rows.")
+        classes = np.tile(np.asarray(self.classes), len(self.keys))
+        summaries = {name: describe(each.swapaxes(0, 1)) for name, each in parts.items()}
+        return self._table(
+            {
+                name: {"class": classes, "importance": each["mean"], "sd": each["sd"]}
+                for name, each in summaries.items()
+            }
+        )
+
+    def test(
+        self, metric: str | None = None, *, level: float = 0.95, correction: str | None = "holm"
+    ) -> pd.DataFrame:
+        """Test, one-sided, that each importance is more than chance gives.
 
         After a marginal shuffle a small p-value says that the model relies on the feature. After a
-        conditional one it says that the feature tells something which the others do not. Both hold for
-        this fitted model, and need rows that it was not fitted on.
+        conditional one it says that the feature tells something which the others do not.
 
         Parameters
         ----------
+        metric : str, optional
+            One of `losses`. By default accuracy for a `cpfa` result, and otherwise all that were asked for.
         level : float, default=0.95
             Coverage of the two-sided intervals, which are not adjusted for multiple testing.
         correction : str or None, default="holm"
             A method of statsmodels' ``multipletests``, such as "bonferroni", "fdr_bh" or "fdr_by".
-            The family is the features of one loss.
+            The family is all keys of one loss.
 
         Returns
         -------
         DataFrame
-            name, importance, se, lower, upper, t, df, p_value (1 if no row's loss varies) and p_adjusted.
-            Losses that are no mean over rows are left out.
+            The keys, importance, se, lower, upper, t, df, p_value (1 if nothing varies) and p_adjusted; NaN
+            where the method has no such figure.
         """
-        if self.in_sample:
-            raise ValueError(
-                "These are the rows that the model was fitted on, where noise looks important too. "
-                f"To test, pass held-out rows as {either('X and y', 'data')}."
-            )
-        df = np.full(len(self.features), self.n_units - 1)
-        tables = {
-            name: t_test(each.importances.mean(axis=1), each.se, df, level, correction)
-            for name, each in self.losses.items()
-            if each.se is not None
-        }
-        if not tables:
-            raise ValueError(
-                f"The test needs a loss that is a mean over rows, which {self.loss!r} is not known to be. "
-                "Use one of MATLAB's ten, accuracy, neg_log_loss, neg_brier_score, neg_mean_squared_error, "
-                "neg_mean_absolute_error or r2."
-            )
-        return self._table(tables)
+        if self.untestable:
+            raise ValueError(self.untestable)
+        chosen = self[metric or self.loss] if metric or self.lead else self
+        return chosen._table(
+            {
+                name: verdicts(
+                    each.summary()["mean"], each.se, each.df, each.permuted_p_values(), level, correction
+                )
+                for name, each in chosen.losses.items()
+                if each.df is not None or each.null is not None or each.p_values is not None
+            }
+        )
 
-    def plot(self, *, by_class: bool = False, max_features: int = 30, ax: "Axes | None" = None) -> "Figure":
-        """Draw the largest importances as bars with their sd over shuffles, or stacked `by_class`."""
-        from pyimp.plots.importance import importance_bars, stacked_bars
+    def plot(
+        self,
+        metric: str | None = None,
+        *,
+        by_class: bool = False,
+        max_features: int = 30,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the largest importances as bars, with their sd over the draws, or stacked `by_class`.
 
-        first = self[self.loss]
-        table = first.to_frame().set_index("name")
-        top = np.argsort(-table.importance.to_numpy(), kind="stable")[
-            : check_count(max_features, "max_features")
-        ]
-        xlabel = self._quantity().replace("$", r"\$")
-        if len(top) < len(table):
-            xlabel += f" (top {len(top)} of {len(table)})"
-        if not check_flag(by_class, "by_class"):
-            return importance_bars(table.iloc[top, [0]], table.iloc[top, [1]], xlabel=xlabel, ax=ax)
-        parts = first.to_frame(by_class=True).importance.to_numpy().reshape(len(table), -1)
-        frame = pd.DataFrame(parts, table.index, pd.Index(self.classes, name="true class"))
-        return stacked_bars(frame.iloc[top], xlabel=xlabel, ax=ax)
+        Methods stand side by side, and each nfac has a panel. Refits on shuffled responses show as the
+        importance that noise reaches.
+        """
+        from pyimp.plots.importance import importance_figure
+
+        chosen = self[metric or self.loss]
+        own, table = chosen.losses[chosen.loss], chosen.to_frame()
+        if own.null is not None and own.null.size:
+            table["null_bound"] = np.quantile(own.null, 0.95, axis=1, method="higher")
+        parts = None
+        if check_flag(by_class, "by_class"):
+            means = chosen._by_class()["importance"].to_numpy().reshape(len(table), -1)
+            parts = pd.DataFrame(means, columns=pd.Index(self.classes, name="true class"))
+        return importance_figure(table, parts, own.quantity, check_count(max_features, "max_features"), ax)
 
     def _table(self, tables: dict[str, Any]) -> pd.DataFrame:
-        frames = [pd.DataFrame(columns) for columns in tables.values()]
-        for loss, frame in zip(tables, frames, strict=True):
+        frames = []
+        for loss, columns in tables.items():
+            frame = pd.DataFrame(columns)
+            keys = self.keys.iloc[np.arange(len(self.keys)).repeat(len(frame) // len(self.keys))]
             if len(self.losses) > 1:
-                frame.insert(0, "loss", loss)
-            frame.insert(0, "name", pd.Index(self.features).repeat(len(frame) // len(self.features)))
+                frame.insert(0, "metric" if self.lead else "loss", loss)
+            # Whatever follows the name describes the key, and comes after the figures.
+            cut = self.keys.columns.get_loc("name") + 1
+            keys = keys.reset_index(drop=True)
+            frames.append(pd.concat([keys.iloc[:, :cut], frame, keys.iloc[:, cut:]], axis=1))
         return pd.concat(frames, ignore_index=True)
 
-    def _quantity(self) -> str:
-        return f"{'Fall' if self.losses[self.loss].is_score else 'Rise'} in {self.loss}"
-
     def _report(self) -> tuple[str, pd.DataFrame]:
-        kind = (
-            f"Conditional permutation importance ({self.conditional})"
-            if self.conditional
-            else "Permutation importance"
-        )
-        rows = f"{self.n_rows:,} {'training ' * self.in_sample}rows"
-        lines = [
-            f"{kind}: {self.importances.shape[1]} shuffle(s) of {rows}",
-            f"{self._quantity()}, from {self.baseline:.4g} on the intact rows",
-        ]
-        if len(self.losses) > 1:
+        own, table = self.losses[self.loss], self[self.loss].to_frame()
+        lines = [self.title]
+        if not np.isnan(own.baseline):
+            lines.append(f"{own.quantity}, from {own.baseline:.4g} on the intact rows")
+        if len(self.losses) > 1 and not self.lead:
             lines.append(f"Also measured: {', '.join(list(self.losses)[1:])}")
         if self.prior_source:
             lines.append(f"Class priors are from {self.prior_source}.")
-        table = self[self.loss].to_frame().sort_values("importance", ascending=False, kind="stable")
+        table = table.drop(columns=["mean", "median", "nvalid"], errors="ignore")
+        if "feature" not in table:
+            table = table.sort_values("importance", ascending=False, kind="stable")
+        elif "method" in table:
+            methods = table["method"].unique()
+            wide = pd.DataFrame(table["importance"].to_numpy().reshape(-1, len(methods)), columns=methods)
+            table = table[:: len(methods)].drop(columns=["feature", "method", "importance", "sd"])
+            table = pd.concat([table.reset_index(drop=True), wide.round(3) + 0.0], axis=1)
         return "\n".join([*lines, *self.notes]), table
+
+
+def named(names: Any, **more: Any) -> pd.DataFrame:
+    """Return the keys of features with these names, which keep their type."""
+    return pd.DataFrame({"name": pd.Index(list(names), tupleize_cols=False), **more})

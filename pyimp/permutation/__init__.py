@@ -1,8 +1,6 @@
 """The one shuffling engine: samplers, model evaluators, losses and tests."""
 
-from pyimp.evaluation.inference import replication_test
 from pyimp.evaluation.losses import CustomLoss
-from pyimp.evaluation.result import LossRise, PermutationImportance
 from pyimp.permutation._importance import permutation_importance
 from pyimp.permutation._matrix import (
     forest_expectations,
@@ -13,12 +11,9 @@ from pyimp.permutation._matrix import (
 
 __all__ = [
     "CustomLoss",
-    "LossRise",
-    "PermutationImportance",
     "forest_expectations",
     "permutation_importance",
     "replaced_probabilities",
-    "replication_test",
     "ridge_expectations",
     "shuffled_columns",
 ]

@@ -76,12 +76,6 @@ def choose_features(
     chosen += [(labels[column], [column]) for column in singles]
     if not chosen:
         raise ValueError("No feature is left to shuffle. Name at least one in features or feature_groups.")
-    names = [_plain(name) for name, _ in chosen]
+    names = [name.item() if isinstance(name, np.number | np.str_) else name for name, _ in chosen]
     check_unique(names, "The names of the features and their groups")
     return {name: np.array(columns) for name, (_, columns) in zip(names, chosen, strict=True)}
-
-
-def _plain(label: Any) -> Any:
-    """Return a label as a number or as text, which a result can be saved with."""
-    label = label.item() if isinstance(label, np.number | np.str_) else label
-    return label if isinstance(label, str | int | float) else str(label)

@@ -31,7 +31,7 @@ from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, Stack
 from pyimp.evaluation.models.model import Model
 from pyimp.evaluation.ranks import concordance
 from pyimp.evaluation.response import Response, describe_response
-from pyimp.evaluation.result import LossRise, PermutationImportance
+from pyimp.evaluation.result import IN_SAMPLE, Importance, LossRise, named
 from pyimp.evaluation.samplers import Sampler
 from pyimp.evaluation.tally import Design, Rise
 from pyimp.permutation._features import choose_features, find_columns
@@ -68,7 +68,7 @@ def permutation_importance(
     random_state: Any = None,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> PermutationImportance:
+) -> Importance:
     """Measure how much a fitted model's loss rises when a feature is shuffled among the rows.
 
     The importance of feature j in shuffle q is ``L(X with column j shuffled) - L(X)``, where L is a
@@ -127,7 +127,7 @@ def permutation_importance(
 
     Returns
     -------
-    PermutationImportance
+    Importance
 
     Notes
     -----
@@ -146,7 +146,7 @@ def permutation_importance(
     1   x1         0.0  0.0
     """
     n_repeats, source = check_count(n_repeats, "n_repeats"), random_source(random_state)
-    named, rule = named_losses(loss), check_rule(prediction_for_missing)
+    asked, rule = named_losses(loss), check_rule(prediction_for_missing)
     learner = None if conditional is None else check_learner(conditional, source.seed(0))
     fitted = as_model(model)
     if is_stored := X is None:
@@ -159,7 +159,7 @@ def permutation_importance(
     chosen = choose_features(features, feature_groups, rows.labels, fitted.fixed)
     chosen = {name: rows.table.columns_of(own) for name, own in chosen.items()}
     training = training_rows(fitted, X_train, y_train)
-    fitted = with_role(fitted, rows, training, classes, demanded_task(named), bool(named))
+    fitted = with_role(fitted, rows, training, classes, demanded_task(asked), bool(asked))
     rows = _without_unneeded(rows, fitted, list(chosen.values()), notes)
     response = describe_response(fitted, rows.y, rows.weights, training, prior, cost)
     held = (
@@ -169,7 +169,7 @@ def permutation_importance(
     )
     truth = dataclasses.replace(response.truth, held=held, known=None if rows.known.all() else rows.known)
     response = dataclasses.replace(response, truth=truth)
-    losses = _bind_losses(named, fitted, response)
+    losses = _bind_losses(asked, fitted, response)
 
     wanted = list(dict.fromkeys(each.output for each in losses.values() if each.output))
     evaluator = _evaluator(fitted, rows, wanted, rule, response, list(chosen.values()), n_repeats, notes)
@@ -182,24 +182,28 @@ def permutation_importance(
     if fitted.task == "survival" and fitted.doubt:
         _refuse_backward_risks(evaluator, response)
 
-    return PermutationImportance(
-        features=tuple(chosen),
-        losses={
-            name: _summary(each, intact[index], [own[index] for own in rises], response)
+    in_sample = is_stored or bool(
+        fitted.training
+        and fitted.training.X is not None
+        and training_table(rows, fitted.training.X).equals(rows.table)
+    )
+    kind = f"Conditional permutation importance ({learner.name})" if learner else "Permutation importance"
+    return Importance(
+        named(chosen),
+        {
+            name: _summary(name, each, intact[index], [own[index] for own in rises], design, response)
             for index, (name, each) in enumerate(losses.items())
         },
+        title=f"{kind}: {n_repeats} shuffle(s) of {rows.known.sum():,} {'training ' * in_sample}rows",
+        draws="shuffles",
+        untestable=IN_SAMPLE if in_sample else None,
         classes=None if fitted.classes is None else fitted.classes.copy(),
         prior=response.prior,
         prior_source=None if response.prior is None else response.origin,
         conditional=learner.name if learner else None,
         n_rows=int(rows.known.sum()),
         n_units=design.n_units,
-        in_sample=is_stored
-        or bool(
-            fitted.training
-            and fitted.training.X is not None
-            and training_table(rows, fitted.training.X).equals(rows.table)
-        ),
+        in_sample=in_sample,
         evaluator=evaluator.name,
         notes=tuple(notes),
     )
@@ -286,10 +290,14 @@ def _sampler(
     return Conditioner(tables, rows.labels, learner, declared, rows.clusters, source.branch(1))
 
 
-def _summary(loss: Loss, intact: float, rises: list[Rise], response: Response) -> LossRise:
+def _summary(
+    name: str, loss: Loss, intact: float, rises: list[Rise], design: Design, response: Response
+) -> LossRise:
     by_class, is_by_row = np.array([each.by_class for each in rises]), isinstance(loss, RowLoss)
     return LossRise(
+        quantity=f"{'Fall' if loss.sign < 0 else 'Rise'} in {name}",
         is_score=loss.sign < 0,
+        df=None if isinstance(loss, SampleLoss) else np.full(len(rises), design.n_units - 1),
         baseline=float(loss.sign * intact),
         importances=by_class.sum(axis=-1),
         per_class=by_class if is_by_row and response.prior is not None else None,

@@ -5,51 +5,79 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pyimp.plots.figure import colours, drawing, legend_beside, literals, one_panel
-
-
-def bars_height(n_features: int, bars_each: int) -> float:
-    """Return the inches that a bar chart needs."""
-    return 1.6 + n_features * (0.22 + 0.12 * bars_each)
-
-
-def _feature_axes(names: pd.Index, xlabel: str, ax: Axes | None, bars_each: int = 1) -> tuple[Figure, Axes]:
-    figure, ax = one_panel(ax, 7, bars_height(len(names), bars_each))
-    ax.set_yticks(np.arange(len(names)), literals(names))
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.set_xlabel(xlabel)
-    ax.axvline(0, color="0.2", linewidth=0.8)
-    ax.spines[["top", "right"]].set_visible(False)
-    return figure, ax
+from pyimp.plots.figure import colours, drawing, legend_beside, literals, one_panel, panels
 
 
 @drawing
-def importance_bars(
-    values: pd.DataFrame, spread: pd.DataFrame | None = None, *, xlabel: str, ax: Axes | None = None
+def importance_figure(
+    table: pd.DataFrame, parts: pd.DataFrame | None, quantity: str, most: int, ax: Axes | None
 ) -> Figure:
-    """Draw each row of `values` as bars, top to bottom, one for each column, with `spread` as whiskers."""
-    count = values.shape[1]
-    figure, ax = _feature_axes(values.index, xlabel, ax, count)
-    bars = [
-        ax.barh(
-            np.arange(len(values)) + 0.8 * ((column + 0.5) / count - 0.5),
-            values.iloc[:, column],
-            height=0.8 / count,
-            xerr=None if spread is None else spread.iloc[:, column].fillna(0),
-            color=colour,
-            error_kw={"ecolor": "0.25", "elinewidth": 1},
+    """Draw the `most` important names of an importance frame: a panel for each nfac, a bar for each method.
+
+    With `parts`, a column for each class, the bars are stacked instead.
+    """
+    tables = dict(list(table.groupby("nfac", sort=False))) if "nfac" in table else {None: table}
+    if ax is not None and len(tables) > 1:
+        raise ValueError(f"ax is one panel, but nfac {list(tables)} need one each. Leave it out.")
+    count = table["method"].nunique() if "method" in table else 1
+    heights = [1.6 + min(most, len(each) // count) * (0.22 + 0.12 * count) for each in tables.values()]
+    if len(tables) == 1:
+        figure, *axes = one_panel(ax, 7, heights[0])
+    else:
+        figure, grid = panels(
+            len(tables), 1, 7.5, sum(heights) / len(heights), height_ratios=heights, sharex=True
         )
-        for column, colour in enumerate(colours(count))
-    ]
-    if count > 1:
-        legend_beside(ax, bars, values.columns, values.columns.name)
+        axes = list(grid[:, 0])
+    for own, (nfac, each) in zip(axes, tables.items(), strict=True):
+        rows = each.index.to_numpy().reshape(-1, count)
+        top = np.argsort(
+            -each["importance"].fillna(-np.inf).to_numpy().reshape(-1, count).max(axis=1), kind="stable"
+        )
+        shown = rows[np.sort(top[:most]) if "feature" in table else top[:most]]
+        cut = f" (top {len(shown)} of {len(rows)})" if len(shown) < len(rows) else ""
+        _name_rows(own, table.loc[shown[:, 0]])
+        own.set_xlabel(quantity.replace("$", r"\$") + cut if cut or own is axes[-1] else "")
+        if nfac is not None:
+            own.set_title(f"nfac = {nfac}")
+        if parts is None:
+            _side_by_side(own, [table.loc[column] for column in shown.T])
+        else:
+            _stacked(own, parts.loc[shown[:, 0]])
+        if "null_bound" in table:
+            _against_noise(own, table.loc[shown[:, 0]])
     return figure
 
 
-@drawing
-def stacked_bars(values: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -> Figure:
-    """Draw each row of `values` as one bar of its columns, negative parts stacking left of zero."""
-    figure, ax = _feature_axes(values.index, xlabel, ax)
+def _name_rows(ax: Axes, table: pd.DataFrame) -> None:
+    flags = table["flag"] if "flag" in table else [""] * len(table)
+    names = [
+        f"{name} ({flag})" if flag else name
+        for name, flag in zip(literals(table["name"]), flags, strict=True)
+    ]
+    ax.set_yticks(np.arange(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.axvline(0, color="0.2", linewidth=0.8)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _side_by_side(ax: Axes, series: list[pd.DataFrame]) -> None:
+    bars = [
+        ax.barh(
+            np.arange(len(table)) + 0.8 * ((place + 0.5) / len(series) - 0.5),
+            table["importance"],
+            height=0.8 / len(series),
+            xerr=table["sd"].fillna(0) if "sd" in table else None,
+            color=colour,
+            error_kw={"ecolor": "0.25", "elinewidth": 1},
+        )
+        for place, (table, colour) in enumerate(zip(series, colours(len(series)), strict=True))
+    ]
+    if len(series) > 1:
+        legend_beside(ax, bars, [table["method"].iloc[0] for table in series])
+
+
+def _stacked(ax: Axes, values: pd.DataFrame) -> None:
+    """Draw each row as one bar of its columns, negative parts stacking left of zero."""
     parts = values.to_numpy()
     ends = np.where(parts >= 0, parts.clip(min=0).cumsum(axis=1), parts.clip(max=0).cumsum(axis=1))
     bars = [
@@ -58,4 +86,13 @@ def stacked_bars(values: pd.DataFrame, *, xlabel: str, ax: Axes | None = None) -
     ]
     ax.use_sticky_edges = False
     legend_beside(ax, bars, values.columns, values.columns.name)
-    return figure
+
+
+def _against_noise(ax: Axes, table: pd.DataFrame) -> None:
+    rows, ends = np.arange(len(table)), table[["importance", "null_bound"]].max(axis=1)
+    bound = ax.vlines(table["null_bound"], rows - 0.4, rows + 0.4, color="0.1", linewidth=2)
+    for row, end, p in zip(rows, ends, table["p_value"], strict=True):
+        ax.annotate(f"p = {p:.2g}", (end, row), (5, 0), textcoords="offset points", va="center", size=9)
+    ax.set_xlim(0, 1.2 * ends.max() or 1)
+    label = "95th percentile with shuffled responses"
+    ax.legend([bound], [label], loc="lower right", bbox_to_anchor=(1, 1), frameon=False)

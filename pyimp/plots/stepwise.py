@@ -11,35 +11,11 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from pyimp.plots.figure import drawing, legend_beside, literal, one_panel
-from pyimp.plots.importance import importance_bars
 
 _FILLS = {"cut": "#dbe9f6", "leaf": "#dff0d8", "merge": "#fde5cc", "continues": "#eeeeee"}
 _MERGE_COLOUR = "#d9690a"
 _MAX_OUTPUTS = 3
 _MAX_INCHES = 120
-
-
-@drawing
-def wilks_bars(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
-    """Draw the `importance` of each `name`, and if present its `p_value` and its `null_bound`."""
-    figure = importance_bars(
-        table.set_index("name")[["importance"]], xlabel="Share of Wilks importance", ax=ax
-    )
-    if "p_value" in table:
-        ax, rows = ax or figure.axes[0], np.arange(len(table))
-        bound = ax.vlines(table["null_bound"], rows - 0.4, rows + 0.4, color="0.1", linewidth=2)
-        ends = table[["importance", "null_bound"]].max(axis=1)
-        for row, end, p in zip(rows, ends, table["p_value"], strict=True):
-            ax.annotate(f"p = {p:.2g}", (end, row), (5, 0), textcoords="offset points", va="center", size=9)
-        ax.set_xlim(0, 1.2 * ends.max() or 1)
-        ax.legend(
-            [bound],
-            ["95th percentile with shuffled responses"],
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-        )
-    return figure
 
 
 @drawing

@@ -5,7 +5,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pyimp.plots.figure import colours, drawing, legend_beside, literals, panels
-from pyimp.plots.importance import bars_height, importance_bars
 
 
 @drawing
@@ -60,15 +59,4 @@ def diagnostic_lines(table: pd.DataFrame, degenerate: float) -> Figure:
         if columns.shape[1] > 1:
             legend_beside(ax, lines, columns.columns.str.removeprefix("congruence "))
     axes[0, 0].set_ylim(0, 1)  # Differences of a point or two are noise, and should look it.
-    return figure
-
-
-@drawing
-def importance_panels(values: dict[int, pd.DataFrame], spread: dict[int, pd.DataFrame], label: str) -> Figure:
-    """Draw bars of features by methods, one panel for each nfac."""
-    heights = [bars_height(*table.shape) for table in values.values()]
-    figure, axes = panels(len(values), 1, 7.5, sum(heights) / len(values), height_ratios=heights, sharex=True)
-    for ax, nfac in zip(axes[:, 0], values, strict=True):
-        importance_bars(values[nfac], spread[nfac], xlabel=label if ax is axes[-1, 0] else "", ax=ax)
-        ax.set_title(f"nfac = {nfac}")
     return figure

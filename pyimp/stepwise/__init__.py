@@ -5,7 +5,7 @@ from pyimp.stepwise._classifier import SCEClassifier
 from pyimp.stepwise._elimination import FeatureElimination, rfe_sce
 from pyimp.stepwise._ensemble import Draws
 from pyimp.stepwise._goodness import GoodnessOfFit, goodness_of_fit
-from pyimp.stepwise._importance import WilksImportance, wilks_importance
+from pyimp.stepwise._importance import of_replications, wilks_importance
 from pyimp.stepwise._regressors import SCA, SCE
 from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
@@ -20,8 +20,8 @@ __all__ = [
     "SCEClassifier",
     "StepwiseSummary",
     "TreeRules",
-    "WilksImportance",
     "goodness_of_fit",
+    "of_replications",
     "rfe_sce",
     "wilks_importance",
 ]

@@ -2,78 +2,21 @@
 
 import copy
 import functools
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.options import check_count, check_flag, check_workers, random_source
-from pyimp._runtime.display import Report
 from pyimp._runtime.random import NumpySource
+from pyimp._runtime.wording import term
+from pyimp.evaluation.result import Importance, LossRise, named
 from pyimp.stepwise._base import StepwiseModel
 from pyimp.stepwise._grower import Sample
 from pyimp.stepwise._scores import shares
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
-_TIE = 1e-12
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class WilksImportance(Report):
-    """Each predictor's share of the scatter that the cuts explain.
-
-    Attributes
-    ----------
-    features : tuple of str
-    importances : ndarray of shape (n_features,)
-        In column order. They sum to 1, or are all 0 if nothing was cut.
-    null_importances : ndarray of shape (n_features, n_permutations)
-        The same, from refits on shuffled responses.
-    """
-
-    features: tuple[str, ...]
-    importances: np.ndarray
-    null_importances: np.ndarray
-
-    @property
-    def p_values(self) -> np.ndarray | None:
-        """``(1 + refits with at least this importance) / (1 + refits)``; None without permutations."""
-        n_permutations = self.null_importances.shape[1]
-        reached = (self.null_importances >= self.importances[:, None] - _TIE).sum(axis=1)
-        return (1 + reached) / (1 + n_permutations) if n_permutations else None
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return `name` and `importance` in column order, and after permutations `null_mean`, `p_value`."""
-        frame = pd.DataFrame({"name": self.features, "importance": self.importances})
-        if self.null_importances.size:
-            return frame.assign(null_mean=self.null_importances.mean(axis=1), p_value=self.p_values)
-        return frame
-
-    def plot(self, *, max_features: int = 30, ax: "Axes | None" = None) -> "Figure":
-        """Draw the `max_features` largest importances; after permutations, with what noise reaches."""
-        from pyimp.plots.stepwise import wilks_bars
-
-        frame = self.to_frame()
-        if self.null_importances.size:
-            frame["null_bound"] = np.quantile(self.null_importances, 0.95, axis=1, method="higher")
-        return wilks_bars(_ranked(frame).head(check_count(max_features, "max_features")), ax=ax)
-
-    def _report(self) -> tuple[str, pd.DataFrame]:
-        refits = self.null_importances.shape[1]
-        test = f", with p-values from {refits} refits on shuffled responses" if refits else ""
-        return f"Wilks' Lambda importance{test}", _ranked(self.to_frame())
-
-
-def _ranked(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.sort_values("importance", ascending=False, kind="stable")
-
-
-@functools.singledispatch
 def wilks_importance(
     model: Any,
     /,
@@ -83,7 +26,11 @@ def wilks_importance(
     random_state: Any = None,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> Any:
+    method: str | None = None,
+    safealign: bool | str = False,
+    safealign_stat: str = "min",
+    safealign_threshold: float = 0.9,
+) -> Importance:
     """Return the Wilks' Lambda importance of every predictor of a fitted model.
 
     A cut scores ``rows in the node / rows in the root * (1 - Lambda)``. Predictors that make the same
@@ -106,13 +53,18 @@ def wilks_importance(
         Workers for the refits. The result does not depend on it.
     progress : bool, default=True
         Show a bar once the refits have taken two seconds.
+    method, safealign, safealign_stat, safealign_threshold
+        For a `cpfa` result: which of its methods, if several are SCE, and the screening of `pficpfa`. Its
+        importance is the mean over replications, and takes no `n_permutations`.
 
     Returns
     -------
-    WilksImportance
+    Importance
+        The shares sum to 1, or are all 0 if nothing was cut.
 
     Examples
     --------
+    >>> import pandas as pd
     >>> from pyimp.stepwise import SCA
     >>> a = np.arange(1.0, 9.0)
     >>> tree = SCA(min_samples=3).fit(pd.DataFrame({"a": a, "b": a**2}), [1, 2, 1, 2, 11, 12, 11, 12])
@@ -121,23 +73,11 @@ def wilks_importance(
     0    a         0.5
     1    b         0.5
     """
-    raise TypeError(
-        "model must be a fitted SCA, SCE or SCEClassifier, or a cpfa result with method='SCE'; "
-        f"got a {type(model).__name__}. For other models, use permutation_importance."
-    )
-
-
-@wilks_importance.register
-def _of_model(
-    model: StepwiseModel,
-    /,
-    *,
-    oob_weight: bool = True,
-    n_permutations: int = 0,
-    random_state: Any = None,
-    n_jobs: int | None = None,
-    progress: bool = True,
-) -> WilksImportance:
+    screening = {"safealign": safealign, "statistic": safealign_stat, "threshold": safealign_threshold}
+    if not isinstance(model, StepwiseModel):
+        return of_replications(model, oob_weight, n_permutations, method, screening)
+    if method is not None or safealign is not False:
+        raise ValueError(f"method and safealign apply to a result of {term('cpfa')}. Leave them out.")
     check_is_fitted(model)
     oob_weight = check_flag(oob_weight, "oob_weight")
     count = check_count(n_permutations, "n_permutations", least=0)
@@ -156,7 +96,24 @@ def _of_model(
             description="Refits",
         )
         null[:] = np.column_stack(list(refits))
-    return WilksImportance(tuple(model._feature_names()), shares(model._importance(oob_weight)), null)
+    return Importance(
+        named(model.column_labels_ or model._feature_names()),
+        {"wilks": LossRise(shares(model._importance(oob_weight)), "Share of Wilks importance", null=null)},
+        title="Wilks' Lambda importance"
+        + f", with p-values from {count} refits on shuffled responses" * bool(count),
+        untestable=None
+        if count
+        else "The test needs refits on shuffled responses. Pass n_permutations, such as 199.",
+    )
+
+
+@functools.singledispatch
+def of_replications(result: Any, *options: Any) -> Importance:
+    """Return the Wilks importance of a result that holds many ensembles. The workflow registers its own."""
+    raise TypeError(
+        "model must be a fitted SCA, SCE or SCEClassifier, or a cpfa result with method='SCE'; "
+        f"got a {type(result).__name__}. For other models, use permutation_importance."
+    )
 
 
 def _refit(blank: StepwiseModel, X: np.ndarray, sample: Sample, oob_weight: bool, seed: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 Vector = Annotated[np.ndarray, "f", 1]
 Matrix = Annotated[np.ndarray, "f", 2]
 Floats = Annotated[np.ndarray, "f", None]
+Numbers = Annotated[np.ndarray, "iuf", None]
 Integers = Annotated[np.ndarray, "iu", None]
 Flags = Annotated[np.ndarray, "b", None]
 Labels = Annotated[np.ndarray, "biufUSMmO", 1]

@@ -2,149 +2,26 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pyimp._input.options import check_choice, check_count, check_number, check_workers, random_source
-from pyimp._runtime.display import Report
 from pyimp._runtime.memory import check_memory
 from pyimp._runtime.wording import term
+from pyimp.evaluation.inference import replication_errors
+from pyimp.evaluation.result import Importance, LossRise
 from pyimp.permutation import (
     forest_expectations,
     replaced_probabilities,
-    replication_test,
     ridge_expectations,
     shuffled_columns,
 )
-from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, describe
+from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES
 from pyimp.workflow._methods import Classifier
-from pyimp.workflow._result import CPFAResult, product_frame
-from pyimp.workflow._screening import screen
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_DIRECTION = np.array([-1.0 if metric in LOWER_IS_BETTER else 1.0 for metric in MEASURES])
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ComponentImportance(Report):
-    """What `pficpfa` returns.
-
-    Attributes
-    ----------
-    values : dict of ndarray of shape (n_replications, n_features, 11, n_methods)
-        By nfac: the intact measure minus its mean over shuffles. NaN where a replication was dropped.
-    kept : dict of bool ndarray of shape (n_replications, n_features)
-        By nfac: what ``safealign`` kept.
-    names : dict of list
-        By nfac: the features' names.
-    notes : list of str
-        What ``safealign`` dropped.
-    """
-
-    values: dict[int, np.ndarray]
-    kept: dict[int, np.ndarray]
-    names: dict[int, list[Any]]
-    methods: list[str]
-    kind: str
-    test_ratio: float
-    notes: list[str]
-
-    def _keys(self, nfac: int, **inner: Any) -> pd.DataFrame:
-        keys = product_frame(nfac=[nfac], feature=range(1, len(self.names[nfac]) + 1), **inner)
-        return keys.assign(name=[self.names[nfac][feature - 1] for feature in keys["feature"]])
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return R's nine columns, then ``name`` and ``importance``.
-
-        ``mean``, ``median`` and ``sd`` are over replications and keep R's sign, by which a useful feature
-        is negative for err, fpr, fnr, fdr and fom. ``importance`` is the mean with larger always meaning
-        more important. ``n`` counts the replications kept, ``nvalid`` those where the measure is defined.
-        """
-        frames = []
-        for nfac, values in self.values.items():
-            table = self._keys(nfac, metric=MEASURES, method=self.methods).assign(**describe(values))
-            table["n"] = self.kept[nfac].sum(axis=0)[table["feature"] - 1]
-            table["importance"] = table["mean"] * np.resize(_DIRECTION.repeat(len(self.methods)), len(table))
-            frames.append(table)
-        columns = [
-            "nfac",
-            "feature",
-            "method",
-            "metric",
-            "mean",
-            "median",
-            "sd",
-            "n",
-            "nvalid",
-            "name",
-            "importance",
-        ]
-        return pd.concat(frames, ignore_index=True)[columns]
-
-    def test(
-        self, metric: str = "acc", *, level: float = 0.95, correction: str | None = "holm"
-    ) -> pd.DataFrame:
-        """Test that each importance exceeds 0, over replications, with Nadeau and Bengio's variance.
-
-        A marginal test says that the model relies on a feature; a conditional one, that the feature adds
-        to the others. Twenty replications give much more power than five.
-
-        Parameters
-        ----------
-        metric : str
-        level : float
-            Coverage of the two-sided intervals.
-        correction : str or None
-            A method of statsmodels' ``multipletests``. The family is every nfac, feature and method.
-
-        Returns
-        -------
-        DataFrame
-            nfac, feature, method, name, importance, se, lower, upper, t, df, p_value, p_adjusted.
-        """
-        place = MEASURES.index(check_choice(metric, "metric", MEASURES))
-        values = np.hstack([each[:, :, place].reshape(len(each), -1) for each in self.values.values()])
-        keys = pd.concat([self._keys(nfac, method=self.methods) for nfac in self.values], ignore_index=True)
-        return keys.join(
-            replication_test(
-                _DIRECTION[place] * values.T, self.test_ratio, level=level, correction=correction
-            )
-        )
-
-    def _wide(self, metric: str, column: str) -> dict[int, pd.DataFrame]:
-        """Return one column of `to_frame` by nfac, with features in rows and methods in columns."""
-        table = self.to_frame()
-        table = table[table["metric"] == check_choice(metric, "metric", MEASURES)]
-        return {
-            nfac: pd.DataFrame(
-                table.loc[table["nfac"] == nfac, column].to_numpy().reshape(len(names), -1),
-                index=pd.Index(names, tupleize_cols=False),
-                columns=self.methods,
-            )
-            for nfac, names in self.names.items()
-        }
-
-    def plot(self, metric: str = "acc") -> "Figure":
-        """Draw each feature's importance by method, with its sd over replications, in a panel per nfac."""
-        from pyimp.plots.workflow import importance_panels
-
-        label = f"{'rise' if metric in LOWER_IS_BETTER else 'drop'} in {metric} ({self.kind}), mean and sd"
-        return importance_panels(self._wide(metric, "importance"), self._wide(metric, "sd"), label)
-
-    def _report(self) -> tuple[str, pd.DataFrame]:
-        table = pd.concat(self._wide("acc", "importance"), names=["nfac", "name"]).round(3) + 0.0
-        table = table.reset_index(allow_duplicates=True)
-        table.insert(
-            2, "n", np.concatenate([each.sum(axis=0) for each in self.kept.values()]), allow_duplicates=True
-        )
-        text = f"Mean drop in test accuracy when a feature is shuffled ({self.kind}), over n replications"
-        return "\n".join([text, *self.notes]), table
+from pyimp.workflow._result import CPFAResult
+from pyimp.workflow._screening import feature_keys, screen
 
 
 def pficpfa(
@@ -162,7 +39,7 @@ def pficpfa(
     random_state: Any = None,
     n_jobs: int | None = None,
     progress: bool = True,
-) -> ComponentImportance:
+) -> Importance:
     """Measure how much test performance falls when each component or covariate is shuffled.
 
     Nothing is refitted. All methods share each shuffle, and components are numbered as in the target
@@ -195,7 +72,7 @@ def pficpfa(
 
     Returns
     -------
-    ComponentImportance
+    Importance
 
     Examples
     --------
@@ -258,14 +135,27 @@ def pficpfa(
         drops = (intact - result.score(number, shuffled)).mean(axis=1).transpose(0, 2, 1)
         mask = kept[nfac][number]
         values[nfac][number, mask] = drops[result.feature_order(number, nfac)][mask]
-    return ComponentImportance(
-        values,
-        kept,
-        names={nfac: result.layout.feature_names(nfac) for nfac in kept},
-        methods=result.methods,
-        kind=f"conditional, {model}" if conditional else "marginal",
-        test_ratio=float(np.mean([len(test) / len(train) for train, test in result.splits])),
-        notes=notes,
+    kind = f"conditional, {model}" if conditional else "marginal"
+    falls = np.concatenate(
+        [each.transpose(2, 1, 3, 0).reshape(len(MEASURES), -1, len(each)) for each in values.values()], axis=1
+    )
+    ratio = float(np.mean([len(test) / len(train) for train, test in result.splits]))
+    return Importance(
+        feature_keys(result, method=result.methods),
+        {metric: _rise(metric, own, kind, ratio) for metric, own in zip(MEASURES, falls, strict=True)},
+        title=f"Mean drop in test accuracy when a feature is shuffled ({kind}), over n replications",
+        draws="replications",
+        notes=tuple(notes),
+        lead="acc",
+        conditional=model if conditional else None,
+    )
+
+
+def _rise(metric: str, falls: np.ndarray, kind: str, test_ratio: float) -> LossRise:
+    is_score = metric not in LOWER_IS_BETTER
+    quantity = f"{'Drop' if is_score else 'Rise'} in {metric} ({kind}), mean and sd"
+    return LossRise(
+        falls if is_score else -falls, quantity, is_score, **replication_errors(falls, test_ratio)
     )
 
 

@@ -4,12 +4,26 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pyimp._input.options import check_choice, check_number
 from pyimp._runtime.wording import position, term
-from pyimp.workflow._result import CPFAResult
+from pyimp.evaluation.result import named
+from pyimp.workflow._result import CPFAResult, product_frame
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}
+
+
+def feature_keys(result: CPFAResult, **inner: Any) -> pd.DataFrame:
+    """Return a row for each nfac, aligned feature and `inner` level, with the feature's name."""
+    names = {nfac: result.layout.feature_names(nfac) for nfac in result.nfac}
+    frames = [
+        product_frame(nfac=[nfac], feature=range(1, len(own) + 1), **inner) for nfac, own in names.items()
+    ]
+    keys = pd.concat(frames, ignore_index=True)
+    return keys.join(
+        named(names[nfac][feature - 1] for nfac, feature in zip(keys["nfac"], keys["feature"], strict=True))
+    )
 
 
 def screen(

@@ -7,10 +7,11 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from pyimp._input.options import random_source
+from pyimp.evaluation.inference import replication_errors
+from pyimp.evaluation.inference import verdicts as t_test
 from pyimp.permutation import (
     forest_expectations,
     replaced_probabilities,
-    replication_test,
     ridge_expectations,
     shuffled_columns,
 )
@@ -72,7 +73,7 @@ def test_forest_expectations_follow_only_what_the_other_columns_tell(has_trainin
 
 def test_replication_test_without_overlap_is_the_t_test():
     values = np.random.default_rng(3).normal(0.5, size=(3, 8))
-    table = replication_test(values, 0, level=0.9, correction="fdr_bh")
+    table = t_test(values.mean(axis=1), *replication_errors(values, 0).values(), None, 0.9, "fdr_bh")
     p_values = stats.ttest_1samp(values, 0, axis=1, alternative="greater").pvalue
     assert_allclose(table.p_value, p_values)
     assert_allclose(table.p_adjusted, stats.false_discovery_control(p_values))
@@ -82,7 +83,7 @@ def test_replication_test_without_overlap_is_the_t_test():
 def test_replication_test_widens_for_overlap_and_skips_missing_values():
     nan = np.nan
     values = np.array([[1, 3, nan], [0.1 + 0.2, 0.3, 0.3], [1, nan, nan], [nan, nan, nan]])
-    table = replication_test(values, 0.25)
+    table = t_test(np.array([2, 0.3, 1, nan]), *replication_errors(values, 0.25).values(), None, 0.95, "holm")
     assert_allclose(table.se, [np.sqrt((1 / 2 + 0.25) * 2), 0, nan, nan])
     assert_allclose(table.p_value[1:], [1, nan, nan])
     assert table.p_adjusted[0] == pytest.approx(2 * table.p_value[0])

@@ -45,11 +45,6 @@ def test_one_shuffle_has_no_sd_and_a_regression_no_classes():
         result.plot(by_class=True)
 
 
-def test_a_score_of_all_rows_cannot_be_tested(result):
-    with pytest.raises(ValueError, match="mean over rows"):
-        result["f1_macro"].test()
-
-
 def test_the_report_leads_with_the_largest_and_escapes_labels(result):
     assert repr(result).splitlines()[5].split()[0] == "last"
     assert "&lt;b&gt;" in result._repr_html_()

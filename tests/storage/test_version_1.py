@@ -32,6 +32,8 @@ def assert_gives(found, recorded, where):
 
 
 def assert_same_labels(found, recorded, where):
+    if where.startswith("numbered columns") and where.endswith("name"):  # They were turned into text.
+        found = np.asarray(found).astype(str)
     pd.testing.assert_index_equal(
         *(pd.Index(np.ravel(each), dtype=object, tupleize_cols=False) for each in (found, recorded)),
         obj=where,

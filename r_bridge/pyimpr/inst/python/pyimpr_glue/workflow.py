@@ -92,7 +92,7 @@ def pficpfa(**options: Any) -> dict[str, Any]:
     result = pyimp.pficpfa(**options)
     return {
         "importance": result.to_frame(),
-        "type": result.kind,
+        "type": f"conditional, {result.conditional}" if result.conditional else "marginal",
         "notes": text(result.notes),
         "state": packed(result),
     }
