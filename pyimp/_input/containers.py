@@ -31,6 +31,8 @@ def read_samples(
     With `like`, modes and levels are matched to those axes by label. Without `unstack`, a frame is a
     matrix even if its rows have a MultiIndex.
     """
+    if isinstance(X, Samples):
+        return X
     if isinstance(X, pd.Series | pd.DataFrame) and X.index.nlevels > 1 and (unstack or X.ndim == 1):
         X = _indexed_table(X, sample_axis)
     if isinstance(X, LongTable):

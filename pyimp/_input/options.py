@@ -66,9 +66,7 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 
-def random_source(
-    random_state: Any, *, r_compatible: bool = False, name: str = "random_state"
-) -> RandomSource:
+def random_source(random_state: Any, *, r_compatible: bool = False) -> RandomSource:
     """Resolve None, a seed or a NumPy generator to a source. The global random state is never touched."""
     if isinstance(random_state, RandomSource):
         return random_state
@@ -77,8 +75,8 @@ def random_source(
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         random_state = int.from_bytes(random_state.bytes(4), "little")
     if r_compatible:
-        return RSource(check_count(random_state, name, least=1 - 2**31))
-    return NumpySource(check_count(random_state, name, least=0))
+        return RSource(check_count(random_state, "random_state", least=1 - 2**31))
+    return NumpySource(check_count(random_state, "random_state", least=0))
 
 
 def check_workers(n_jobs: Any, progress: Any) -> Workers:

@@ -134,13 +134,14 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return (odds / odds.sum(axis=0)).T
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
     """A classifier that can score its whole grid on a fold at once."""
 
     parameters: ClassVar[dict[str, Parameter]]
     # R's forest and RDA always give each class the same total weight, whatever its `prior` says.
     follows_prior: ClassVar[bool] = True
-    class_weight: Any
+    class_weight: Any = "balanced"
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to features of shape (n_samples, n_features) and labels of any type."""

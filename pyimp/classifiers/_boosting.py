@@ -69,7 +69,6 @@ class GBM(GridClassifier):
     max_depth: int = 6
     subsample: float = 1.0
     nrounds: int = 100
-    class_weight: Any = "balanced"
     random_state: Any = None
 
     def tree_sum(self) -> TreeSum:

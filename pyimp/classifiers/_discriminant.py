@@ -57,7 +57,6 @@ class RDA(GridClassifier):
 
     alpha: float = 0.5
     delta: float = 0.0
-    class_weight: Any = "balanced"
 
     def _class_weights(self, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return whole classes' weights, so that every fold has the same priors whatever its class sizes."""

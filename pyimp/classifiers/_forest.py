@@ -60,7 +60,6 @@ class RF(GridClassifier):
 
     ntree: int = 500
     nodesize: int = 1
-    class_weight: Any = "balanced"
     min_weight_fraction_leaf: float = 0.0
     random_state: Any = None
 

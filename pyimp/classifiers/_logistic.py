@@ -74,7 +74,6 @@ class PLR(GridClassifier):
 
     alpha: float = 0.5
     lambda_: float | None = None
-    class_weight: Any = "balanced"
 
     @classmethod
     def check_grid(cls, grid: Mapping[str, Any]) -> Grid:

@@ -56,7 +56,6 @@ class NN(GridClassifier):
 
     size: int = 8
     decay: float = 0.1
-    class_weight: Any = "balanced"
     random_state: Any = None
 
     def _start(self, train: CodedRows, size: int) -> np.ndarray:

@@ -81,7 +81,6 @@ class SVM(GridClassifier):
 
     gamma: float = 0.1
     cost: float = 1.0
-    class_weight: Any = "balanced"
     weighted_sigmoid: bool = True
     random_state: Any = None
 

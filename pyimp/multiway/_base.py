@@ -1,8 +1,5 @@
 """What the three decompositions share as estimators, and what Parafac and Parafac2 share as models."""
 
-import copy
-import itertools
-import math
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
@@ -23,19 +20,8 @@ from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constrain
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
 from pyimp.multiway._modes import Mode, divide
-from pyimp.multiway._search import (
-    AS_IN_R,
-    DEGENERATE,
-    LAP,
-    RESTARTS,
-    STALLED_GAIN,
-    Problem,
-    Settings,
-    Starts,
-    search,
-    triple_cosine,
-)
-from pyimp.multiway._tensorly import Handover, nonneg_axes, solver_kind
+from pyimp.multiway._search import AS_IN_R, DEGENERATE, Problem, Settings, Starts, search, triple_cosine
+from pyimp.multiway._tensorly import finish, fit_alone, nonneg_axes, solver_kind
 
 TOL, MAX_ITER = 1e-10, 5000
 R_TOL, R_MAX_ITER = 1e-4, 500
@@ -52,6 +38,7 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     unfolded: ClassVar[bool] = False
     n_components: int
     weights_: dict[str, np.ndarray]
+    shared_modes_: tuple[str, ...]
     converged_: bool
     n_iter_: int
     triple_cosine_: float
@@ -74,10 +61,7 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def check(self, X: Any, name: str = "n_components") -> None:
         """Raise ValueError if a fit to `X` is ruled out. `name` is the caller's for `n_components`."""
-        self._check_rank(self._read(X), name)
-
-    def _check_rank(self, samples: Samples, name: str) -> None:
-        rank = check_count(self.n_components, name)
+        rank, samples = check_count(self.n_components, name), self._read(X)
         for reason, most in self._check(samples).items():
             if rank > most:
                 raise ValueError(f"{name}={rank} is more than {reason} can carry. Ask for at most {most}.")
@@ -85,17 +69,29 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to `X`, which has samples on axis 0 and NaN in missing cells. `y` is ignored."""
-        return self.fit_quietly(X)._warn()
+        for fault in self.fit_quietly(X).faults().values():
+            warnings.warn(f"{type(self).__name__} {fault}", FitWarning, stacklevel=2)
+        return self
 
     def fit_quietly(self, X: Any, name: str = "n_components") -> Self:
-        """Fit with no `FitWarning`, for a caller that reports the `problems`. `name` is as in `check`."""
-        return self._fit_samples(self._read(X), name)
+        """Fit with no `FitWarning`, for a caller that reports the `faults`. `name` is as in `check`."""
+        self.check(samples := self._read(X), name)
+        self._fit(samples)
+        X, (first, *others) = samples.values, samples.axes
+        self.sample_shape_ = X[0].shape[self.ragged :]
+        self.n_features_in_ = int(np.prod(self.sample_shape_))
+        self.axes_ = [Axis(first.name) if self.ragged else first, *others]
+        self.sample_labels_ = samples.labels
+        if np.isnan(X[0]).any():
+            peaks = np.fmax.reduce([np.fmax.reduce(each) for each in X] if self.ragged else X)
+            self._forget(samples, np.isnan(peaks))
+        return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit the model, and return the fitted weights of the samples, (n_samples, n_components)."""
         samples = self._read(X)
         samples.check_order()
-        return self._fit_samples(samples)._warn().weights_["samples"].copy()
+        return self.fit(samples).weights_["samples"].copy()
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the weights of new samples, (n_samples, n_components), each found by itself.
@@ -118,45 +114,28 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _read(self, X: Any, like: list[Axis] | None = None) -> Samples:
         return read_samples(X, ragged=self.ragged, like=like, unstack=not self.unfolded)
 
-    def _fit_samples(self, samples: Samples, name: str = "n_components") -> Self:
-        self._check_rank(samples, name)
-        self._fit(samples)
-        X, (first, *others) = samples.values, samples.axes
-        self.sample_shape_ = X[0].shape[self.ragged :]
-        self.n_features_in_ = int(np.prod(self.sample_shape_))
-        self.axes_ = [Axis(first.name) if self.ragged else first, *others]
-        self.sample_labels_ = samples.labels
-        if np.isnan(X[0]).any():
-            peaks = np.fmax.reduce([np.fmax.reduce(each) for each in X] if self.ragged else X)
-            self._forget(samples, np.isnan(peaks))
-        return self
-
-    def _warn(self) -> Self:
-        for problem in self.problems():
-            warnings.warn(f"{type(self).__name__} {problem}", FitWarning, stacklevel=3)
-        return self
-
-    def problems(self) -> list[str]:
-        """Describe what is wrong with the fit: the text of each `FitWarning`."""
-        problems = []
+    def faults(self) -> dict[str, str]:
+        """Say what is wrong with the fit, under the keys "unconverged", "degenerate" and "idle"."""
+        faults = {}
         if not self.converged_:
-            problems.append(
+            faults["unconverged"] = (
                 f"did not converge in {self.n_iter_} sweeps. Raise max_iter, or fit fewer components."
             )
         if self.triple_cosine_ < DEGENERATE:
-            problems.append(
+            faults["degenerate"] = (
                 f"is degenerate: two components largely cancel (triple cosine {self.triple_cosine_:.3f}), so "
                 "neither can be read alone. Fit fewer components, or make a mode 'nonneg' or 'orthog'."
             )
-        if self.has_idle_component:
-            problems.append("has a component that fits nothing. Fit fewer, or relax the constraints.")
-        return problems
+        if not self.weights_["samples"].any(axis=0).all():
+            faults["idle"] = "has a component that fits nothing. Fit fewer, or relax the constraints."
+        return faults
 
     @property
-    def has_idle_component(self) -> bool:
-        """Whether some component has the weight 0 in every sample."""
-        check_is_fitted(self)
-        return not self.weights_["samples"].any(axis=0).all()
+    def decomposition_(self) -> Any:
+        """The model as TensorLy's ``CPTensor``, samples first. For PCA, of the centred, unfolded matrix."""
+        from tensorly.cp_tensor import CPTensor
+
+        return CPTensor((None, [self.weights_[name].copy() for name in ("samples", *self.shared_modes_)]))
 
     @property
     def _n_features_out(self) -> int:
@@ -186,14 +165,6 @@ class Alternating(Decomposition):
     solver: Any = "auto"
     random_state: Any = None
     r_compatible: bool = False
-
-    @abstractmethod
-    def _handover(self, problem: Any) -> Handover | str:
-        """Return the problem as TensorLy takes it, or name what TensorLy lacks for it."""
-
-    @abstractmethod
-    def _error(self, problem: Any, start: Starts) -> float:
-        """Return one start's squared error over the observed cells."""
 
     def _settings(self) -> Settings:
         as_r = check_flag(self.r_compatible, "r_compatible")
@@ -235,6 +206,16 @@ class Alternating(Decomposition):
         }
         return chosen | match_constraints(self.constraints, samples, ragged=self.ragged)
 
+    def _modes(self, samples: Samples) -> list[Mode]:
+        """Return the modes A (unless it is ragged), B, (C) and samples."""
+        settings, chosen = self._settings(), self._constraints(samples)
+        sized = list(zip(chosen, (*samples.values[0].shape, len(samples)), strict=True))[self.ragged :]
+        return [Mode(name, chosen[name], size, settings.rank, settings.exact_shapes) for name, size in sized]
+
+    def _check(self, samples: Samples) -> dict[str, int]:
+        bound = [mode for mode in self._modes(samples) if "O" in mode.parts and mode.fixed is None]
+        return {f"the orthogonal mode {mode.name!r}": mode.dimension for mode in bound}
+
     def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
         for axis, name in enumerate(self.shared_modes_):
             constraint = self._constraints(samples)[name]
@@ -247,67 +228,17 @@ class Alternating(Decomposition):
         """Return each component's cells, (R, cells). Levels without a weight have no say in a projection."""
         return np.nan_to_num(khatri_rao([self.weights_[name].T for name in self.shared_modes_]))
 
-    def _solve(self, problem: Problem, settings: Settings, undrawn: int) -> Starts:
-        """Return the best fit. The first `undrawn` modes are solved before use, so they need no start."""
-        source, self.solver_ = random_source(self.random_state, r_compatible=self.r_compatible), "tensorly"
+    def _solve(self, problem: Problem, settings: Settings) -> Starts:
+        """Return the best fit, and record which solver finished it."""
+        source = random_source(self.random_state, r_compatible=self.r_compatible)
         if self.solver == "auto":
-            best = search(problem, _draw_starts(problem, settings, undrawn, source), settings, source)
-            if finished := settings.hand_over and self._finish(problem, best, settings):
-                best = finished
-            else:
-                self.solver_ = "pyimp"
+            start = search(problem, _draw_starts(problem, settings, source), settings, source)
+            best = (finish(problem, start, settings) if settings.hand_over else None) or start
         else:
-            best = self._leave_to_tensorly(problem, settings, source)
+            start, best = None, fit_alone(problem, self.solver, settings, source)
+        self.solver_ = "pyimp" if best is start else "tensorly"
         self.converged_, self.n_iter_ = bool(best.converged[0]), int(best.sweeps[0])
         return best
-
-    def _finish(self, problem: Problem, start: Starts, settings: Settings) -> Starts | None:
-        """Let TensorLy iterate from the search's best start to its own stopping rule, if it can."""
-        left, error = settings.max_iter - start.sweeps[0], start.errors[0] / problem.total
-        # Around missing cells the search damps the weights, which TensorLy would undo.
-        if left < 2 or not problem.can_hand_over or isinstance(handover := self._handover(problem), str):
-            return None
-        factors, gain = problem.split(start.weights[0]), max(settings.tol, 1e-14)
-        if settings.stop_degenerate and triple_cosine(factors) < DEGENERATE:
-            gain = max(gain, STALLED_GAIN / LAP * error)
-        # TensorLy's tolerance applies to the root of the error.
-        options = {"tol": gain / (2 * math.sqrt(max(error, gain))), "n_iter_max": left}
-        init = np.ones(settings.rank), [factors[m].T for m in handover.modes]
-        with np.errstate(all="raise", under="ignore"):
-            found = handover.run(problem.total, init=init, **options)
-        if found is None or found.errors[0] > start.errors[0] + 1e-13 * problem.total:
-            return None
-        found.sweeps += start.sweeps
-        return found
-
-    def _leave_to_tensorly(self, problem: Problem, settings: Settings, source: RandomSource) -> Starts:
-        """Return the best of TensorLy's own starts."""
-        handover = self._handover(problem)
-        is_given = any(mode.fixed is not None or mode.start is not None for mode in problem.modes)
-        if is_given and not isinstance(handover, str):
-            handover = "own starts beside fixed or starting weights"
-        if isinstance(handover, str):
-            raise ValueError(f'TensorLy has no {handover}. Leave that out, or use solver="auto".')
-        options: dict[str, Any] = {"rank": settings.rank}
-        if self.solver == "tensorly":
-            options |= {
-                "init": "random",
-                "tol": max(settings.tol, 1e-14) / 2,
-                "n_iter_max": settings.max_iter,
-            }
-        own_seed = copy.deepcopy(handover.solver.random_state)
-        is_random = options.get("init", handover.solver.init) == "random"
-        count = settings.n_starts if is_random and own_seed is None else 1
-        seeds = map(source.seed, range(RESTARTS * count)) if own_seed is None else [own_seed]
-        with np.errstate(all="ignore"):
-            # A start in which a component dies breaks down, and another is drawn in its place.
-            runs = (handover.run(problem.total, random_state=seed, **options) for seed in seeds)
-            fits = list(itertools.islice(filter(None, runs), count))
-        if not fits:
-            raise ValueError(
-                'TensorLy broke down in every start. Fit fewer components, or use solver="auto".'
-            )
-        return min(fits, key=lambda fit: self._error(problem, fit))
 
     def _record(self, modes: list[Mode], factors: list[np.ndarray], core: np.ndarray) -> None:
         self.weights_ = {mode.name: each.T.copy() for mode, each in zip(modes, factors, strict=True)}
@@ -324,8 +255,9 @@ class Alternating(Decomposition):
         self.gcv_ = generalised_cv(error, cells, sum(freedom.values()))
 
 
-def _draw_starts(problem: Problem, settings: Settings, undrawn: int, source: RandomSource) -> np.ndarray:
-    """Draw the starting weights in R's order."""
+def _draw_starts(problem: Problem, settings: Settings, source: RandomSource) -> np.ndarray:
+    """Draw the starting weights in R's order. Parafac solves mode A before use, so it needs none."""
+    undrawn = int(problem.modes[0].name == "A")
     drawn = any(mode.fixed is None and mode.start is None for mode in problem.modes[undrawn:])
     first = np.empty((settings.n_starts if drawn else 1, settings.rank, sum(m.size for m in problem.modes)))
     for start in first:

@@ -108,14 +108,9 @@ class Mode:
         return self.shapes[0].basis if self.shaped and not self.labelled else None
 
     @property
-    def _dimension(self) -> int:
+    def dimension(self) -> int:
+        """The number of coefficients of one component."""
         return self.size if self._basis is None else self._basis.shape[1]
-
-    @property
-    def limits(self) -> dict[str, int]:
-        """The most components that an orthogonal mode has room for, by the reason."""
-        is_bound = "O" in self.parts and self.fixed is None
-        return {f"the orthogonal mode {self.name!r}": self._dimension} if is_bound else {}
 
     def first_weights(self, source: RandomSource) -> np.ndarray:
         """Return the (R, levels) weights that a start begins with, drawing only if none are given."""
@@ -208,7 +203,7 @@ class Mode:
         if self.fixed is not None:
             return 0
         if self.orthonormal:
-            return self._dimension * self.rank - self.rank * (self.rank - 1) // 2
+            return self.dimension * self.rank - self.rank * (self.rank - 1) // 2
         if self.shaped:
             return sum(shape.freedom(row) for shape, row in zip(self.shapes, weights, strict=True))
         return int(np.count_nonzero(weights if self.nonneg else self.allowed))

@@ -1,8 +1,6 @@
 """The Parafac estimator."""
 
-import copy
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +9,7 @@ from pyimp._input.samples import Samples
 from pyimp.multiway._base import Alternating, arrange
 from pyimp.multiway._cp import Complete
 from pyimp.multiway._diagnostics import assess
-from pyimp.multiway._modes import Mode
 from pyimp.multiway._observed import Incomplete, damping, project, spread
-from pyimp.multiway._search import Settings, Starts
-from pyimp.multiway._tensorly import Handover
 
 
 class Parafac(Alternating):
@@ -88,25 +83,18 @@ class Parafac(Alternating):
     """
 
     def _check(self, samples: Samples) -> dict[str, int]:
-        modes = self._modes(samples, self._settings())
-        sizes, shape = [mode.size for mode in modes], samples.values[0].shape
-        limits = {f"{len(samples)} samples of {shape}": math.prod(sizes) // max(sizes)}
-        return limits | {reason: most for mode in modes for reason, most in mode.limits.items()}
-
-    def _modes(self, samples: Samples, settings: Settings) -> list[Mode]:
-        chosen, sizes = self._constraints(samples).items(), (*samples.values[0].shape, len(samples))
-        return [
-            Mode(name, constraint, size, settings.rank, settings.exact_shapes)
-            for (name, constraint), size in zip(chosen, sizes, strict=True)
-        ]
+        sizes = len(samples), *samples.values[0].shape
+        return {f"{sizes[0]} samples of {sizes[1:]}": math.prod(sizes) // max(sizes)} | super()._check(
+            samples
+        )
 
     def _fit(self, samples: Samples) -> None:
         X, settings = np.asarray(samples.values), self._settings()
-        modes, (total, cells) = self._modes(samples, settings), sum_of_squares(X)
+        modes, (total, cells) = self._modes(samples), sum_of_squares(X)
         # Only pyimp's search damps the weights around gaps, and new samples are placed as the fitted were.
         variation = (spread(X)[1] or total) if self.solver == "auto" else math.inf
         problem = Complete(X, modes, total, {}) if cells == X.size else Incomplete(X, modes, total, variation)
-        factors = problem.split(self._solve(problem, settings, undrawn=1).weights[0])
+        factors = problem.split(self._solve(problem, settings).weights[0])
         factors = arrange(modes, factors, settings.standardise, list(range(len(modes)))[::-1])
         error, core = assess(X, factors)
         self._record(modes, factors, core)
@@ -114,37 +102,7 @@ class Parafac(Alternating):
         self._record_fit(error, total, cells, freedom)
         self.damping_ = float(damping(settings.rank, X[0].size, error / variation))
 
-    def _error(self, problem: Complete | Incomplete, start: Starts) -> float:
-        return assess(problem.X, problem.split(start.weights[0]))[0]
-
-    def _handover(self, problem: Complete | Incomplete) -> Handover | str:
-        from tensorly.decomposition import CP, CP_NN_HALS
-
-        modes = problem.modes
-        if not all(mode.plain for mode in modes) or all(mode.fixed is not None for mode in modes):
-            return 'constraint but "nonneg"'
-        # Fixed modes go first, since TensorLy always updates the last.
-        axes = sorted(range(len(modes)), key=lambda axis: modes[axis - 1].fixed is None)
-        X, order = problem.X.transpose(axes), [(axis - 1) % len(modes) for axis in axes]
-        solver = copy.copy(self.solver)
-        if isinstance(solver, str):
-            nonneg = {axis for axis, m in enumerate(order) if modes[m].nonneg}
-            solver = CP_NN_HALS(modes[0].rank, nn_modes=nonneg) if nonneg else CP(modes[0].rank)
-            solver.fixed_modes = list(range(sum(mode.fixed is not None for mode in modes)))
-        if isinstance(problem, Incomplete):
-            if not hasattr(solver, "mask"):
-                return "non-negative HALS with missing cells"
-            solver.mask, X = ~np.isnan(X), np.nan_to_num(X)
-        return Handover(solver, X, order)
-
     def _project(self, X: np.ndarray) -> np.ndarray:
         patterns = self._patterns()
         centre = self.weights_["samples"].mean(axis=0)
         return project(X, patterns, self.nonneg_samples_, centre, self.damping_)
-
-    @property
-    def decomposition_(self) -> Any:
-        """The model as TensorLy's ``CPTensor``, with the modes in the order of the axes of `X`."""
-        from tensorly.cp_tensor import CPTensor
-
-        return CPTensor((None, [self.weights_[name].copy() for name in ("samples", *self.shared_modes_)]))

@@ -1,6 +1,5 @@
 """The Parafac2 estimator."""
 
-import copy
 import math
 from typing import Any
 
@@ -15,9 +14,7 @@ from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._modes import Mode, polar
 from pyimp.multiway._observed import damping
 from pyimp.multiway._placing import Placer
-from pyimp.multiway._search import Settings, Starts
 from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows
-from pyimp.multiway._tensorly import Handover
 
 
 class Parafac2(Alternating):
@@ -72,29 +69,20 @@ class Parafac2(Alternating):
     ragged = True
 
     def _check(self, samples: Samples) -> dict[str, int]:
-        first, modes = self._modes(samples, self._settings())
-        _check_rows(samples.values, first, modes[0].rank)
-        columns = math.prod(mode.size for mode in modes[1:-1])
-        limits = {f"slices with {columns} columns": columns}
-        return limits | {reason: most for mode in modes for reason, most in mode.limits.items()}
-
-    def _modes(self, samples: Samples, settings: Settings) -> tuple[Constraint, list[Mode]]:
-        """Return the constraint on the rows, and the modes G, B, (C) and samples."""
-        chosen, sizes = self._constraints(samples), (*samples.values[0].shape[1:], len(samples))
-        first = chosen.pop("A")
-        modes = [
-            Mode(name, constraint, size, settings.rank, settings.exact_shapes)
-            for (name, constraint), size in zip(chosen.items(), sizes, strict=True)
-        ]
-        return first, [_g_mode(first, settings.rank), *modes]
+        limits, columns = super()._check(samples), math.prod(samples.values[0].shape[1:])
+        first = self._constraints(samples)["A"]
+        _check_rows(samples.values, first, _g_mode(first, int(self.n_components)).rank)
+        return {f"slices with {columns} columns": columns} | limits
 
     def _fit(self, samples: Samples) -> None:
         X, settings = samples.values, self._settings()
-        first, modes = self._modes(samples, settings)
+        first = self._constraints(samples)["A"]
+        modes = [_g_mode(first, settings.rank), *self._modes(samples)]
         total, cells = sum_of_squares(X if isinstance(X, np.ndarray) else np.concatenate(X))
         problem = Slices(Stack.of(X, first), modes, total, {})
-        best = self._solve(problem, settings, undrawn=0)
-        factors, error = problem.split(best.weights[0]), self._error(problem, best)
+        best = self._solve(problem, settings)
+        factors = problem.split(best.weights[0])
+        error = problem.error(factors, best.bases[0])
         factors, bases = _arrange(first, modes, factors, best.bases[0], settings.standardise)
         self._record(modes, factors, assess(problem.rotated(factors, bases), factors)[1])
         self.projections_ = [basis.T[: len(each)].copy() for basis, each in zip(bases, X, strict=True)]
@@ -106,23 +94,6 @@ class Parafac2(Alternating):
         )
         unexplained = error / total if self.solver == "auto" else 0.0
         self.damping_ = float(damping(settings.rank, problem.stack.values[0].size, unexplained))
-
-    def _error(self, problem: Slices, start: Starts) -> float:
-        return problem.error(problem.split(start.weights[0]), start.bases[0])
-
-    def _handover(self, problem: Slices) -> Handover | str:
-        from tensorly import decomposition
-
-        stack, modes, order = problem.stack, problem.modes, [2, 0, 1]
-        if len(modes) > 3:
-            return "4-way Parafac2"
-        if stack.curves is not None or not all(mode.plain and mode.fixed is None for mode in modes):
-            return 'constraint but "nonneg"'
-        own = isinstance(self.solver, str)
-        solver = decomposition.Parafac2(modes[0].rank, n_iter_parafac=1) if own else copy.copy(self.solver)
-        solver.nn_modes = [axis for axis, m in enumerate(order) if modes[m].nonneg] or None
-        solver.mask = None if stack.gaps is None else 1.0 - stack.gaps
-        return Handover(solver, stack.values, order)
 
     def _project(self, X: Values) -> np.ndarray:
         _check_rows(X, self.row_constraint_, self._n_features_out)

@@ -122,13 +122,6 @@ class PCA(Decomposition):
             [project(block - mean, loadings, False, origin, self.damping_) for _, block in blocks(X)]
         )
 
-    @property
-    def decomposition_(self) -> Any:
-        """The model of the centred, unfolded matrix as TensorLy's ``CPTensor``: scores, then loadings."""
-        from tensorly.cp_tensor import CPTensor
-
-        return CPTensor((None, [self.weights_["samples"].copy(), self.weights_["A"].copy()]))
-
 
 class _Scores(Mode):
     """Sample weights whose last component is 1 throughout."""

@@ -1,13 +1,28 @@
 """Fits by TensorLy's solvers: from the start that the search found, or from their own."""
 
 import copy
-from dataclasses import dataclass
+import itertools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pyimp.multiway._search import Starts
+from pyimp._runtime.random import RandomSource
+from pyimp.multiway._diagnostics import assess
+from pyimp.multiway._observed import Incomplete
+from pyimp.multiway._search import (
+    DEGENERATE,
+    LAP,
+    RESTARTS,
+    STALLED_GAIN,
+    Problem,
+    Settings,
+    Starts,
+    triple_cosine,
+)
+from pyimp.multiway._slices import Slices
 
+_LEAST_TOL = 1e-14  # TensorLy never stops at 0.
 # New samples are placed by plain least squares, which would not agree with a fit under these options.
 _UNSUPPORTED = ("l2_reg", "sparsity", "sparsity_coefficients", "mask", "fixed_modes")
 
@@ -32,15 +47,42 @@ def nonneg_axes(solver: Any, n_axes: int) -> list[int]:
     return list(range(n_axes) if axes == "all" else axes or ())
 
 
-@dataclass(frozen=True, eq=False)
-class Handover:
-    """A problem in TensorLy's terms. `modes` says which of the problem's modes stands on each axis."""
+class _Handover:
+    """A problem in TensorLy's terms. `order` says which of the problem's modes stands on each axis."""
 
-    solver: Any
-    data: Any
-    modes: list[int]
+    def __init__(self, problem: Any, given: Any) -> None:
+        """Set up the solver `given`, or for a name a new one. `lacks` lists what it cannot do."""
+        from tensorly.decomposition import CP, CP_NN_HALS, Parafac2
 
-    def run(self, total: float, **options: Any) -> Starts | None:
+        modes, self.total, is_sliced = problem.modes, problem.total, isinstance(problem, Slices)
+        # The samples go first, but after any fixed modes, since TensorLy always updates the last.
+        axes = sorted(range(len(modes)), key=lambda axis: modes[axis - 1].fixed is None)
+        self.order, rank = [(axis - 1) % len(modes) for axis in axes], modes[0].rank
+        nonneg = [axis for axis, m in enumerate(self.order) if modes[m].nonneg]
+        n_fixed = sum(mode.fixed is not None for mode in modes)
+        solver = copy.copy(given)
+        if is_sliced:
+            self.data, gaps = problem.stack.values, problem.stack.gaps
+            solver = Parafac2(rank, n_iter_parafac=1) if isinstance(given, str) else solver
+            solver.nn_modes = nonneg or None
+        else:
+            self.data = problem.X.transpose(axes)
+            gaps = np.isnan(self.data) if isinstance(problem, Incomplete) else None
+            if isinstance(given, str):
+                solver = CP_NN_HALS(rank, nn_modes=nonneg) if nonneg else CP(rank)
+                solver.fixed_modes = list(range(n_fixed))
+        is_shaped = n_fixed or problem.stack.curves is not None if is_sliced else n_fixed == len(modes)
+        lacks = {
+            'constraint but "nonneg"': is_shaped or not all(mode.plain for mode in modes),
+            "4-way Parafac2": is_sliced and len(modes) > 3,
+            "non-negative HALS with missing cells": gaps is not None and not hasattr(solver, "mask"),
+        }
+        self.solver = solver
+        self.lacks = [what for what, is_needed in lacks.items() if is_needed]
+        if gaps is not None:
+            solver.mask, self.data = 1.0 - gaps, np.nan_to_num(self.data)
+
+    def run(self, **options: Any) -> Starts | None:
         """Let a copy of the solver iterate until it stops. Return None if it breaks down."""
         solver = copy.copy(self.solver)
         vars(solver).update(options, return_errors=True)
@@ -48,10 +90,52 @@ class Handover:
             tensor = solver.fit_transform(self.data)
         except (np.linalg.LinAlgError, FloatingPointError):
             return None
-        factors = [tensor.factors[axis].T for axis in np.argsort(self.modes)]
+        factors = [tensor.factors[axis].T for axis in np.argsort(self.order)]
         weights = np.hstack([*factors[:-1], factors[-1] * tensor.weights[:, None]])
         norms = np.r_[np.inf, np.inf, solver.errors_]  # Of the residuals, as shares of the data's.
         converged = len(norms) > 3 and abs(norms[-2] - norms[-1]) < solver.tol
         bases = np.array(tensor.projections).mT if hasattr(tensor, "projections") else np.empty(0)
-        state = weights, total * norms[-1] ** 2, len(norms) - 2 or solver.n_iter_max, converged, bases
+        state = weights, self.total * norms[-1] ** 2, len(norms) - 2 or solver.n_iter_max, converged, bases
         return Starts(*(np.array([each]) for each in state)) if np.isfinite(weights).all() else None
+
+
+def finish(problem: Problem, start: Starts, settings: Settings) -> Starts | None:
+    """Let TensorLy iterate from the search's best start to its own stopping rule, if it can."""
+    left, error = settings.max_iter - start.sweeps[0], start.errors[0] / problem.total
+    # Around missing cells the search damps the weights, which TensorLy would undo.
+    if left < 2 or not problem.can_hand_over or (handover := _Handover(problem, "auto")).lacks:
+        return None
+    factors, gain = problem.split(start.weights[0]), max(settings.tol, _LEAST_TOL)
+    if settings.stop_degenerate and triple_cosine(factors) < DEGENERATE:
+        gain = max(gain, STALLED_GAIN / LAP * error)
+    init = np.ones(settings.rank), [factors[m].T for m in handover.order]
+    with np.errstate(all="raise", under="ignore"):
+        # TensorLy's tolerance applies to the root of the error.
+        found = handover.run(init=init, tol=gain / (2 * np.sqrt(max(error, gain))), n_iter_max=left)
+    if found is None or found.errors[0] > start.errors[0] + 1e-13 * problem.total:
+        return None
+    return replace(found, sweeps=found.sweeps + start.sweeps)
+
+
+def fit_alone(problem: Any, solver: Any, settings: Settings, source: RandomSource) -> Starts:
+    """Return the best of TensorLy's own starts. `solver` is "tensorly", or an instance."""
+    handover = _Handover(problem, solver)
+    if any(mode.fixed is not None or mode.start is not None for mode in problem.modes):
+        handover.lacks.append("own starts beside fixed or starting weights")
+    if handover.lacks:
+        raise ValueError(f'TensorLy has no {handover.lacks[0]}. Leave that out, or use solver="auto".')
+    if solver == "tensorly":
+        tol = max(settings.tol, _LEAST_TOL) / 2
+        vars(handover.solver).update(init="random", tol=tol, n_iter_max=settings.max_iter)
+    own_seed = copy.deepcopy(handover.solver.random_state)
+    count = settings.n_starts if handover.solver.init == "random" and own_seed is None else 1
+    seeds = map(source.seed, range(RESTARTS * count)) if own_seed is None else [own_seed]
+    with np.errstate(all="ignore"):
+        # A start in which a component dies breaks down, and another is drawn in its place.
+        runs = (handover.run(rank=settings.rank, random_state=seed) for seed in seeds)
+        fits = list(itertools.islice(filter(None, runs), count))
+    if not fits:
+        raise ValueError('TensorLy broke down in every start. Fit fewer components, or use solver="auto".')
+    if isinstance(problem, Slices):
+        return min(fits, key=lambda fit: problem.error(problem.split(fit.weights[0]), fit.bases[0]))
+    return min(fits, key=lambda fit: assess(problem.X, problem.split(fit.weights[0]))[0])

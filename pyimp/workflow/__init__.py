@@ -3,10 +3,9 @@
 from pyimp._input.long import LongTable
 from pyimp.simulate import Simulation, simcpfa
 from pyimp.workflow import _wilks as _wilks  # It registers itself with wilks_importance.
-from pyimp.workflow._alignment import Alignment as Alignment
-from pyimp.workflow._alignment import align_components as align_components
+from pyimp.workflow._components import Alignment as Alignment
+from pyimp.workflow._components import align_components as align_components
 from pyimp.workflow._cpfa import cpfa
-from pyimp.workflow._estimator import CPFAClassifier
 from pyimp.workflow._importance import pficpfa
 from pyimp.workflow._measures import MEASURES, Performance, cpm
 from pyimp.workflow._methods import DEFAULT_METHODS as DEFAULT_METHODS
@@ -25,7 +24,7 @@ from pyimp.workflow._replication import Replication as Replication
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._study import Layout as Layout
 from pyimp.workflow._study import Study as Study
-from pyimp.workflow._tune import TunedCPFA, tunecpfa
+from pyimp.workflow._tune import CPFAClassifier, TunedCPFA, tunecpfa
 
 # The parts of results, imported above under their own names, are there for `storage` and not for users.
 __all__ = [

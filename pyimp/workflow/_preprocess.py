@@ -1,7 +1,7 @@
 """Steps that run on each training split before the components are fitted."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -85,6 +85,7 @@ class ModeStep(TransformerMixin, BaseEstimator, ABC):
     def _apply(self, values: np.ndarray) -> np.ndarray: ...
 
 
+@dataclass(eq=False, repr=False)
 class Center(ModeStep):
     """Centre across a mode: subtract the mean over its levels from each fibre.
 
@@ -101,8 +102,7 @@ class Center(ModeStep):
     [[[-1.0, -3.0]], [[1.0, 3.0]]]
     """
 
-    def __init__(self, mode: Any = "samples") -> None:
-        self.mode = mode
+    mode: Any = "samples"
 
     def _learn(self, values: np.ndarray, y: Any) -> None:
         if self.axis_ == 0:
@@ -112,6 +112,7 @@ class Center(ModeStep):
         return values - (_observed_mean(values, (self.axis_,)) if self.axis_ else self.mean_)
 
 
+@dataclass(eq=False, repr=False)
 class Scale(ModeStep):
     """Scale within a mode: divide the slab of each level by its root mean square on the training samples.
 
@@ -121,8 +122,7 @@ class Scale(ModeStep):
         Within samples, each one is divided by its own root mean square. A slab of zeros is left alone.
     """
 
-    def __init__(self, mode: Any = "B") -> None:
-        self.mode = mode
+    mode: Any = "B"
 
     def _spread(self, values: np.ndarray) -> np.ndarray:
         spread = np.sqrt(_observed_mean(values**2, _all_but(values, self.axis_)))
@@ -137,6 +137,7 @@ class Scale(ModeStep):
         return values / (self.scale_ if self.axis_ else self._spread(values))
 
 
+@dataclass(eq=False, repr=False)
 class LogRatio(ModeStep):
     """The centred log-ratio of counts: ``log(x + pseudocount)``, less its mean over the parts.
 
@@ -147,9 +148,8 @@ class LogRatio(ModeStep):
     pseudocount : float
     """
 
-    def __init__(self, mode: Any = "A", *, pseudocount: float = 1.0) -> None:
-        self.mode = mode
-        self.pseudocount = pseudocount
+    mode: Any = "A"
+    pseudocount: float = field(default=1.0, kw_only=True)
 
     def _learn(self, values: np.ndarray, y: Any) -> None:
         if self.axis_ == 0:
@@ -166,6 +166,7 @@ class LogRatio(ModeStep):
         return logs - _observed_mean(logs, (self.axis_,))
 
 
+@dataclass(eq=False, repr=False)
 class Screen(ModeStep):
     """Keep the levels of a mode that are common enough, and that differ most between the classes.
 
@@ -178,10 +179,9 @@ class Screen(ModeStep):
         Of those, keep this many: the ones whose mean per sample has the largest one-way ANOVA F.
     """
 
-    def __init__(self, mode: Any = "A", *, prevalence: float = 0.0, keep: int | None = None) -> None:
-        self.mode = mode
-        self.prevalence = prevalence
-        self.keep = keep
+    mode: Any = "A"
+    prevalence: float = field(default=0.0, kw_only=True)
+    keep: int | None = field(default=None, kw_only=True)
 
     def get_support(self) -> np.ndarray:
         """Return the mask of the levels kept."""

@@ -4,6 +4,7 @@ import copy
 import itertools
 import warnings
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from pyimp._runtime.memory import check_memory
 from pyimp._runtime.parallel import Workers, one_thread
 from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import element, position, term
-from pyimp.multiway import DEGENERATE, Decomposition, FitWarning
+from pyimp.multiway import Decomposition, FitWarning
 from pyimp.workflow._methods import Classifier, Method
 from pyimp.workflow._options import CPFAOptions
 from pyimp.workflow._preprocess import Preprocessor, fit_steps
@@ -25,6 +26,12 @@ from pyimp.workflow._study import Study
 
 # Keys of the branches of a replication's random source.
 _SPLIT, _FOLDS, _STEPS, _STARTS, _METHOD = range(5)
+_FAULTS = {
+    "unconverged": "did not converge. Raise maxit, or lower nfac.",
+    "degenerate": "are degenerate, so two components largely cancel and cannot be read one by one. "
+    "Lower nfac, or constrain a mode.",
+    "idle": "have a component that fits nothing. Lower nfac.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,14 +233,9 @@ def fit_problems(replications: list[Replication]) -> list[str]:
 
 
 def model_problems(nfac: int, models: list[Decomposition]) -> list[str]:
-    """Describe what is wrong with the fits of one nfac."""
-    counts = {
-        "did not converge. Raise maxit, or lower nfac.": sum(not model.converged_ for model in models),
-        "are degenerate, so two components largely cancel and cannot be read one by one. Lower nfac, or "
-        "constrain a mode.": sum(model.triple_cosine_ < DEGENERATE for model in models),
-        "have a component that fits nothing. Lower nfac.": sum(model.has_idle_component for model in models),
-    }
-    return [f"nfac={nfac}: {count} of {len(models)} fits {text}" for text, count in counts.items() if count]
+    """Count the faults among the fits of one nfac."""
+    counts = Counter(fault for model in models for fault in model.faults())
+    return [f"nfac={nfac}: {count} of {len(models)} fits {_FAULTS[fault]}" for fault, count in counts.items()]
 
 
 def warn_of(problems: list[str]) -> None:

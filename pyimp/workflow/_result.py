@@ -16,8 +16,7 @@ from pyimp._runtime.parallel import Workers
 from pyimp._runtime.wording import term
 from pyimp.evaluation.inference import describe
 from pyimp.multiway import DEGENERATE
-from pyimp.workflow._alignment import Alignment
-from pyimp.workflow._components import align_fits, mode_name, weights_frame
+from pyimp.workflow._components import Alignment, align_fits, mode_name, weights_frame
 from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, measures_of
 from pyimp.workflow._options import CPFAOptions, CPFARules
 from pyimp.workflow._replication import Replication, draw_replication, fit_problems, fit_replications

@@ -105,6 +105,17 @@ def test_tensorly_can_fit_every_replication(run, options, monkeypatch):
     assert_array_equal(result.predicted, expected.predicted)
 
 
+def test_tensorlys_parafac2_takes_ragged_slices(run):
+    data = pyimp.simcpfa((2, 4, 20), model="parafac2", nfac=1, corresp=0.75, random_state=0)
+
+    results = [
+        run(data.X, data.y, model=model, nfac=None, nrep=1)
+        for model in (decomposition.Parafac2(1), "parafac2")
+    ]
+
+    assert_allclose(*(each.replications[0].features[1].test for each in results), atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
