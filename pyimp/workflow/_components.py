@@ -15,6 +15,8 @@ from pyimp.workflow._study import Layout
 
 Fit = tuple[Preprocessor, Any]
 Weights = dict[str, np.ndarray]
+#: The congruence from which two columns count as one component.
+SAME_COMPONENT = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,11 @@ class Alignment:
     order: np.ndarray
     signs: Weights
     congruence: Weights
+
+    @property
+    def least_congruence(self) -> np.ndarray:
+        """Each replication's and component's lowest congruence over the modes."""
+        return np.min(list(self.congruence.values()), axis=0)
 
     def apply(self, replication: int, mode: str, weights: np.ndarray) -> np.ndarray:
         """Return one mode's weights in the target's order and direction."""

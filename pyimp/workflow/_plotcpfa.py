@@ -1,6 +1,9 @@
 """Figures of the component weights of a `cpfa` result."""
 
+import itertools
+import string
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +13,9 @@ import pandas as pd
 from pyimp._input.cells import take
 from pyimp._input.options import as_list, check_choice, check_flag, check_number, random_source
 from pyimp._runtime.display import Report
+from pyimp._runtime.wording import term
 from pyimp.multiway import FitWarning
-from pyimp.workflow._components import align_fits, weights_frame
+from pyimp.workflow._components import SAME_COMPONENT, align_fits, weights_frame
 from pyimp.workflow._preprocess import fit_steps
 from pyimp.workflow._replication import fit_components, model_problems
 from pyimp.workflow._result import CPFAResult
@@ -65,7 +69,8 @@ def plotcpfa(
     result : CPFAResult
     X : optional
         The data that `cpfa` was given, which a result does not keep. With it the model is refitted on
-        all samples; without it the aligned replications are averaged.
+        all samples; without it the aligned replications are averaged. A refitted component whose congruence
+        with the target replication's is below 0.9 gets no number, but a name such as "new a".
     kind : {"heatmap", "lines"}
         Lines suit ordered levels, such as times or wavelengths, and show the range over replications.
     nfac : int, optional
@@ -154,5 +159,22 @@ def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
         warnings.warn(f"The model of all samples, {problem}", FitWarning, stacklevel=3)
     scores = [target.sample_weights(nfac, len(values)), model.weights_["samples"]]
     fits = [(target.preprocessor, target.features[nfac].model), (steps, model)]
-    table = weights_frame(fits, align_fits(fits, scores, reorder=True, target=0), layout)
-    return table[table["replication"] == 1]
+    alignment = align_fits(fits, scores, reorder=True, target=0)
+    table, congruence = weights_frame(fits, alignment, layout), alignment.least_congruence[1]
+    table, strays = table[table["replication"] == 1], np.flatnonzero(congruence < SAME_COMPONENT) + 1
+    if not len(strays):
+        return table
+    names = {number: f"new {letter}" for number, letter in zip(strays.tolist(), _letters(), strict=False)}
+    warnings.warn(
+        f"The model of all samples has nothing like component(s) {strays.tolist()} of the replications "
+        f"(congruence {', '.join(f'{each:.2f}' for each in congruence[strays - 1])}). What it has instead is "
+        f"drawn as {list(names.values())}, to which no importance applies. Leave out {term('X')} to see the "
+        "replications' own.",
+        FitWarning,
+        stacklevel=3,
+    )
+    return table.assign(component=[names.get(number, number) for number in table["component"]])
+
+
+def _letters() -> Iterator[str]:
+    return (letter * count for count in itertools.count(1) for letter in string.ascii_lowercase)

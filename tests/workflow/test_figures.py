@@ -66,6 +66,23 @@ def test_the_refitted_weights_match_the_replications_in_order_and_sign(result, d
         assert not refitted[mode].equals(averaged[mode])
 
 
+@pytest.mark.parametrize("kind", ["heatmap", "lines"])
+def test_a_refitted_component_that_the_replications_lack_has_no_number(run, data, kind):
+    """The test samples hold a pattern so strong that it displaces a component from the refit."""
+    X = data.X.copy()
+    X[60:] += 30 * np.einsum("k,i,j->kij", *map(np.random.default_rng(0).standard_normal, (20, 6, 5)))
+    result = run(X, splits=[(range(60), range(60, 80))])
+
+    with pytest.warns(pyimp.FitWarning, match="nothing like component"):
+        drawn = pyimp.plotcpfa(result, X, kind=kind)
+
+    own = pyimp.plotcpfa(result).weights["A"]
+    assert "new a" in drawn.weights["A"]
+    assert "new a" in [text.get_text() for text in drawn.figure.findobj(Text)]
+    for number in set(drawn.weights["A"]) & {1, 2}:
+        assert own[number] @ drawn.weights["A"][number] / 6 > 0.9
+
+
 def test_rescaling_and_resigning_leave_the_model_as_it_is(result):
     before = pyimp.plotcpfa(result).weights
 
