@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimp._runtime.kernels import inlined, lean_kernel, pick
+from pyimp.trees.draws import mix, uniform
 from pyimp.trees.table import LEAF
 
 # Cells of the training matrix, summed over trees, that one call of the kernel takes on.
@@ -58,20 +59,6 @@ class _Room(NamedTuple):
 
 
 @inlined
-def _mix(key: int, step: int) -> int:
-    """Return draw number `step` of the SplitMix64 stream `key`, less its lowest bit."""
-    bits = np.uint64(key) + np.uint64(step + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
-
-
-@inlined
-def _uniform(key: int, step: int) -> float:
-    return (_mix(key, step) >> 10) * 2.0**-53
-
-
-@inlined
 def _draw_sample(
     rows: _Data, work: _Room, draws: np.ndarray, count_repeats: bool, key: int
 ) -> tuple[int, float]:
@@ -80,7 +67,7 @@ def _draw_sample(
     for row in range(n_rows):
         draws[row] = 0
     for draw in range(n_rows):
-        draws[np.uint32(_uniform(key, draw) * n_rows)] += 1
+        draws[np.uint32(uniform(key, draw) * n_rows)] += 1
     mass = 0.0
     for row in range(n_rows):
         work.mass[row] = draws[row] * rows.weights[row]
@@ -115,7 +102,7 @@ def _add_leaf(rows: _Data, work: _Room, batch: Batch, node: int, members: np.nda
             differ |= rows.targets[target, row] != first
         batch.mean[node, target] = mean = total / mass
         rest -= mean
-        share = mean + _TIE * (_uniform(key, -2 - target) - 0.5)
+        share = mean + _TIE * (uniform(key, -2 - target) - 0.5)
         vote = pick(share > most, target, vote)
         most = share if share > most else most
     batch.feature[node] = batch.left[node] = batch.threshold[node] = LEAF
@@ -169,7 +156,7 @@ def _best_split(
     for tried in range(n_features):
         if tried >= mtry and best_cut > 0:
             break
-        drawn = tried + int(_uniform(key, 2 + tried) * (n_features - tried))
+        drawn = tried + int(uniform(key, 2 + tried) * (n_features - tried))
         feature = work.features[drawn]
         work.features[drawn] = work.features[tried]
         members = work.lists[first + feature, start:stop]
@@ -211,9 +198,9 @@ def _grow(rows: _Data, work: _Room, growth: Growth, first_tree: int, batch: Batc
     zero: Any = np.int64(0)  # A literal 0 would compile each subroutine a second time.
     count, pending = zero, work.pending
     for tree in range(len(batch.roots)):
-        key = _mix(growth.seed, first_tree + tree)
+        key = mix(growth.seed, first_tree + tree)
         stop, mass = _draw_sample(rows, work, batch.draws[tree], growth.count_repeats, key)
-        key, least = _mix(key, zero - 1), growth.least_share * mass
+        key, least = mix(key, zero - 1), growth.least_share * mass
         batch.roots[tree] = count
         _push(pending, zero, count, zero, zero, stop, key)
         top = zero + _add_leaf(rows, work, batch, count, work.lists[0, :stop], key)
@@ -234,7 +221,7 @@ def _grow(rows: _Data, work: _Room, growth: Growth, first_tree: int, batch: Batc
             waiting = top
             for side in range(2):
                 begin, end = (cut, stop) if side else (start, cut)
-                child_key = _mix(key, side)
+                child_key = mix(key, side)
                 differ = _add_leaf(rows, work, batch, count, members[begin:end], child_key)
                 _push(pending, top, count, len(work.features) - first, begin, end, child_key)
                 top += differ & (batch.size[count] > growth.node_size)

@@ -1,7 +1,7 @@
 """The node table that holds every kind of tree, and its traversal."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,8 @@ class NodeTable(_Checked):
         What a leaf predicts.
     roots : int32 ndarray of shape (n_trees,)
         Each tree's first node, ascending.
+    missing_left : bool ndarray of shape (n_nodes,)
+        Where a row whose `feature` is NaN goes left. By default it goes right everywhere.
     """
 
     feature: np.ndarray
@@ -46,6 +48,7 @@ class NodeTable(_Checked):
     right: np.ndarray
     value: np.ndarray
     roots: np.ndarray
+    missing_left: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=bool))
 
     def __post_init__(self) -> None:
         # Kernels check no bounds, and a table may come from a damaged file.
@@ -54,8 +57,16 @@ class NodeTable(_Checked):
         _set_array(self, "threshold", np.float64, 1)
         _set_array(self, "value", np.float64, 2)
         feature, left, right, n_nodes = self.feature, self.left, self.right, len(self.value)
+        if not np.size(self.missing_left):
+            object.__setattr__(self, "missing_left", np.zeros(n_nodes, dtype=bool))
+        _set_array(self, "missing_left", np.bool_, 1)
         _require(
-            len(feature) == len(left) == len(right) == len(self.threshold) == n_nodes,
+            len(feature)
+            == len(left)
+            == len(right)
+            == len(self.threshold)
+            == len(self.missing_left)
+            == n_nodes,
             "the node arrays differ in length",
         )
         edges = np.concatenate([[0], self.roots, [n_nodes]])
@@ -82,7 +93,7 @@ class NodeTable(_Checked):
                 parts = [part + start * (part != LEAF) for part, start in zip(parts, starts, strict=True)]
             return np.concatenate(parts)
 
-        return NodeTable(*map(join, ("feature", "threshold", "left", "right", "value", "roots")))
+        return NodeTable(*map(join, vars(tables[0])))
 
     def leaves(self, X: np.ndarray) -> np.ndarray:
         """Return the leaf that each row reaches in each tree, of shape (n_trees, n_rows)."""
@@ -97,12 +108,13 @@ class NodeTable(_Checked):
         if X.shape[1] < needed:
             raise ValueError(f"X has {X.shape[1]} features, but the trees use {needed}.")
         walking = np.empty(_ROWS, dtype=np.uint32)
+        cuts = (self.feature, self.threshold, self.missing_left, self.left, self.right)
         step = _WALKS // min(max(len(X), 1), _ROWS)
         for trees in chunks(len(self.roots), step):
             for rows in chunks(len(X), _ROWS):
                 roots, part = self.roots[trees], X[rows]
                 block = np.empty((len(roots), len(part)), dtype=np.int32)
-                _find_leaves(part, self.feature, self.threshold, self.left, self.right, roots, walking, block)
+                _find_leaves(part, *cuts, roots, walking, block)
                 yield trees, rows, block
 
 
@@ -174,6 +186,7 @@ def _find_leaves(
     X: np.ndarray,
     feature: np.ndarray,
     threshold: np.ndarray,
+    missing_left: np.ndarray,
     left: np.ndarray,
     right: np.ndarray,
     roots: np.ndarray,
@@ -191,7 +204,8 @@ def _find_leaves(
         low, high = max(low, root), max(high, root)  # Rows stay at a root that is a leaf.
         count = 0
         for row in range(len(X)):
-            leaves[tree, row] = child = pick(X[row, column] <= cut, low, high)
+            x = X[row, column]
+            leaves[tree, row] = child = pick(x <= cut if x == x else missing_left[root], low, high)
             walking[np.uint32(count)] = row
             count += left[np.uint32(child)] != LEAF
         while count:
@@ -199,7 +213,8 @@ def _find_leaves(
             for position in range(n_walking):
                 row = walking[position]
                 node = np.uint32(leaves[tree, row])
-                goes_left = X[row, max(feature[node], 0)] <= threshold[node]
+                x = X[row, max(feature[node], 0)]
+                goes_left = x <= threshold[node] if x == x else missing_left[node]
                 leaves[tree, row] = child = pick(goes_left, left[node], right[node])
                 walking[np.uint32(count)] = row
                 count += left[np.uint32(child)] != LEAF

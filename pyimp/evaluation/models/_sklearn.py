@@ -131,7 +131,7 @@ def _link(model: Any, n_outputs: int) -> Link:
 
 def _own_trees(model: Any, table: Table, n_predictions: int) -> Ensemble:
     trees = model.tree_sum()
-    return Ensemble(trees, Arithmetic(), trees.link)
+    return Ensemble(trees, Arithmetic(missing_left=trees.nodes.missing_left), trees.link)
 
 
 def _cart(fitted: Sequence[Any], n_columns: int, scale: float, divisor: int) -> tuple[TreeSum, Arithmetic]:

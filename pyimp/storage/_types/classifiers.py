@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
-from pyimp.storage._schema import Integers, Labels, Matrix, Schema, Vector
+from pyimp.storage._schema import Flags, Integers, Labels, Matrix, Record, Schema, Vector
 from pyimp.trees.table import NodeTable, TreeSum
 
 COLUMNS = {"n_features_in_": int, "column_labels_": list | None}
@@ -18,7 +20,8 @@ def _classifier(cls: type, options: str, fitted: dict[str, Any]) -> Schema:
 
 SCHEMAS = {
     "node_table": Schema(
-        NodeTable, {"feature left right roots": Integers, "threshold": Vector, "value": Matrix}
+        NodeTable,
+        {"feature left right roots": Integers, "threshold": Vector, "value": Matrix, "missing_left": Flags},
     ),
     "tree_sum": Schema(TreeSum, {"nodes": NodeTable, "column": Integers, "offset": Vector, "link": str}),
     "logistic_regression": _classifier(
@@ -37,8 +40,13 @@ SCHEMAS = {
     "boosted_trees": _classifier(GBM, "eta max_depth subsample nrounds random_state", {"trees_": TreeSum}),
 }
 
+
+def _node_table(**kept: Any) -> Record:
+    return Record("node_table", kept | {"missing_left": np.zeros(len(kept["left"]), dtype=bool)})
+
+
 FROM_VERSION_1 = {
-    "trees.NodeTable": "node_table",
+    "trees.NodeTable": _node_table,
     "trees.TreeSum": "tree_sum",
     "classifiers.PLR": "logistic_regression",
     "classifiers.SVM": "support_vector_machine",
