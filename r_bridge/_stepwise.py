@@ -26,9 +26,8 @@ def read_tree(record: dict[str, Any], columns: Any, n_features: int, n_rows: int
     wilks = np.where(cut, record["wilks"], np.nan)
     scores = np.bincount(feature[cut], size[cut] / size[0] * (1 - wilks[cut]), minlength=n_features)
     value = np.where(inner[:, None], np.nan, np.asarray(record["value"], dtype=float))
-    nodes = NodeTable(
-        feature, np.asarray(record["threshold"], dtype=float), left, right, value, np.zeros(1, np.int32)
-    )
+    threshold, roots = np.asarray(record["threshold"], dtype=float), np.zeros(1, np.int32)
+    nodes = NodeTable(feature, threshold, left, right, value, roots, cut & (n_left >= n_right))
     return ClusterTrees(nodes, size, wilks, scores[None].astype(np.float64))
 
 
@@ -70,6 +69,7 @@ def adopt_trees(model: SCA | SCE, record: dict[str, Any]) -> None:
             [each[name] for each in members] for name in ("features", "bootstrap", "oob_r2", "weight")
         )
         model.draws_ = Draws(np.array(columns, np.int64), n_rows, rows=np.array(rows, np.int32))
+        model.block_length_ = 0
         model.oob_scores_, model.weights_ = np.array(scores, dtype=float), np.array(weights, dtype=float)
 
 
@@ -115,6 +115,7 @@ def stepwise_from_r(model: Any, X: Any = None, y: Any = None, **options: Any) ->
     result.X_train_, Y = np.hsplit(_training_data(parts, X, y), [len(x_names)])
     result.X_train_, result.y_train_ = result.X_train_.copy(), (Y[:, 0] if len(y_names) == 1 else Y).copy()
     result.rules_, result.response_names_, result.named_responses_ = rules, y_names, len(y_names) > 1
+    result.groups_ = None
     adopt_trees(result, parts)
     if not len(Y):
         del result.X_train_

@@ -143,7 +143,7 @@ class Importance(Report):
 
     @property
     def null_importances(self) -> np.ndarray | None:
-        """Each key's value in each refit on shuffled responses."""
+        """Each key's value in each refit on shuffled data."""
         return self.losses[self.loss].null
 
     @property
@@ -273,7 +273,7 @@ class Importance(Report):
     ) -> "Figure":
         """Draw the largest importances as bars, with their sd over the draws, or stacked `by_class`.
 
-        Methods stand side by side, and each nfac has a panel. Refits on shuffled responses show as the
+        Methods stand side by side, and each nfac has a panel. Refits on shuffled data show as the
         importance that noise reaches.
         """
         from pyimp.plots.importance import importance_figure

@@ -94,5 +94,5 @@ def _against_noise(ax: Axes, table: pd.DataFrame) -> None:
     for row, end, p in zip(rows, ends, table["p_value"], strict=True):
         ax.annotate(f"p = {p:.2g}", (end, row), (5, 0), textcoords="offset points", va="center", size=9)
     ax.set_xlim(0, 1.2 * ends.max() or 1)
-    label = "95th percentile with shuffled responses"
+    label = "95th percentile by chance"
     ax.legend([bound], [label], loc="lower right", bbox_to_anchor=(1, 1), frameon=False)

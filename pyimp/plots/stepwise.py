@@ -19,12 +19,12 @@ _MAX_INCHES = 120
 
 
 @drawing
-def elimination_curves(r2: pd.DataFrame, selected: int, *, ax: Axes | None = None) -> Figure:
+def elimination_curves(r2: pd.DataFrame, selected: int, label: str, *, ax: Axes | None = None) -> Figure:
     """Draw each column of `r2` against the number of predictors in its index, falling from left to right."""
     figure, ax = one_panel(ax, 7, 4)
     lines = [ax.plot(r2.index, r2[name], marker="o")[0] for name in r2]
     lines.append(ax.axvline(selected, color="0.4", linestyle=":"))
-    ax.set(xlabel="Number of predictors", ylabel="$R^2$", xlim=(r2.index.max() + 0.5, r2.index.min() - 0.5))
+    ax.set(xlabel="Number of predictors", ylabel=label, xlim=(r2.index.max() + 0.5, r2.index.min() - 0.5))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
     legend_beside(ax, lines, [*r2, "selected"])

@@ -8,7 +8,6 @@ import pandas as pd
 
 from pyimp._input.labels import match_rows
 from pyimp._input.options import check_count, random_source
-from pyimp._input.tables import new_features
 from pyimp._runtime.display import Report
 from pyimp._runtime.wording import term
 from pyimp.stepwise._goodness import goodness_of_fit
@@ -31,30 +30,30 @@ class FeatureElimination(Report):
         `round`, `name`, `importance` and `dropped`, for each predictor in each round that it took part in.
     measures : DataFrame
         `round` and `n_features`, then the columns of :class:`GoodnessOfFit`.
+    criterion : {"nse", "r2"}
+        The column of `measures` that judges a round. "nse" is ``1 - SSE / SST``, the R2 of :meth:`SCE.score`.
+        With ``r_compatible=True`` it is R's "r2", the squared correlation, which is blind to bias and scale.
     """
 
     importances: pd.DataFrame
     measures: pd.DataFrame
+    criterion: str
 
     @property
     def selected(self) -> list[str]:
         """The smallest set of predictors whose out-of-bag R2 is within 0.01 of the best."""
-        r2 = self.to_frame().set_index("round")["oob_r2"].fillna(0)
+        r2 = self._curves().droplevel("n_features")["out-of-bag"].fillna(0)
         best = r2.index[r2 >= r2.max() - _NEAR_BEST][-1]
         return self.importances["name"][self.importances["round"] == best].tolist()
 
     def to_frame(self) -> pd.DataFrame:
         """Return `round`, `n_features`, `oob_r2`, `test_r2` if there were test rows, and what was `dropped`.
 
-        With several responses, R2 is their mean.
+        With several responses, R2 is their mean. R's squared correlation is named `oob_pearson_r2` and
+        `test_pearson_r2`.
         """
-        r2 = (
-            self.measures.groupby(["round", "n_features", "rows"])["r2"]
-            .mean()
-            .unstack()
-            .rename_axis(columns=None)
-        )
-        rounds = r2.drop(columns="training").rename(columns={"out-of-bag": "oob_r2", "test": "test_r2"})
+        suffix = "pearson_r2" if self.criterion == "r2" else "r2"
+        rounds = self._curves().rename(columns={"out-of-bag": f"oob_{suffix}", "test": f"test_{suffix}"})
         dropped = self.importances[self.importances["dropped"]].groupby("round")["name"].agg(", ".join)
         return rounds.reset_index().assign(dropped=dropped.to_numpy())
 
@@ -62,9 +61,12 @@ class FeatureElimination(Report):
         """Draw R2 against the number of predictors, and mark the selected set."""
         from pyimp.plots.stepwise import elimination_curves
 
-        curves = self.to_frame().set_index("n_features").filter(like="_r2")
-        names = {"oob_r2": "out-of-bag", "test_r2": "test"}
-        return elimination_curves(curves.rename(columns=names), len(self.selected), ax=ax)
+        label = "Squared correlation" if self.criterion == "r2" else "$R^2$"
+        return elimination_curves(self._curves().droplevel("round"), len(self.selected), label, ax=ax)
+
+    def _curves(self) -> pd.DataFrame:
+        means = self.measures.groupby(["round", "n_features", "rows"])[self.criterion].mean()
+        return means.unstack().rename_axis(columns=None).drop(columns="training")
 
     def _report(self) -> tuple[str, pd.DataFrame]:
         return (
@@ -79,11 +81,13 @@ def rfe_sce(
     X_test: Any = None,
     y_test: Any = None,
     *,
+    groups: Any = None,
     step: int = 1,
     n_estimators: int = 100,
-    min_samples: int = 5,
+    min_samples: int | None = None,
     alpha: float = 0.05,
     resolution: int | None = None,
+    time_order: bool | None = None,
     r_compatible: bool = False,
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -91,9 +95,9 @@ def rfe_sce(
 ) -> FeatureElimination:
     """Fit :class:`SCE` again and again, each time without the least important predictors.
 
-    Each ensemble gives its trees half of the predictors that are left. As in R, rounds go on while more
-    than ``n_responses + 2`` are left. Unused predictors go first, and ties go by name. The out-of-bag rows
-    steer the elimination, so their R2 flatters the later rounds; test rows are only reported.
+    As in R, rounds go on while more than ``n_responses + 2`` predictors are left. Unused predictors go
+    first, and ties go by name. Rounds are judged by ``1 - SSE / SST``. The out-of-bag rows steer the
+    elimination, so their R2 flatters the later rounds; test rows are only reported.
 
     Parameters
     ----------
@@ -101,11 +105,14 @@ def rfe_sce(
     y : array or frame of shape (n_samples,) or (n_samples, n_responses)
     X_test, y_test : optional
         Test rows with the same columns.
+    groups : array of shape (n_samples,), optional
+        Labels of the rows that belong together.
     step : int, default=1
         How many predictors to drop in each round, at most ``n_features - n_responses``.
     r_compatible : bool, default=False
-        Follow R's draws and rules. R cannot drop a predictor that no tree cut on.
-    n_estimators, min_samples, alpha, resolution, random_state, n_jobs, progress
+        Follow R's draws and rules. R judges by the squared correlation, and cannot drop a predictor that no
+        tree cut on.
+    n_estimators, min_samples, alpha, resolution, time_order, random_state, n_jobs, progress
         As for :class:`SCE`.
 
     Returns
@@ -124,14 +131,15 @@ def rfe_sce(
         min_samples=min_samples,
         alpha=alpha,
         resolution=resolution,
+        time_order=time_order,
         r_compatible=r_compatible,
         n_jobs=n_jobs,
         progress=progress,
     )
-    y = match_rows(X=X, y=y)[1]
-    model._check_training(X, y)
+    _, y, groups = match_rows(X=X, y=y, groups=groups)
+    model._check_training(X, y, groups, 1)
     names, train, n_responses = np.array(model._feature_names()), model.X_train_, len(model.response_names_)
-    test = None if X_test is None else new_features(model, X_test)
+    test = None if X_test is None else model._new_rows(X_test)
     if (X_test is None) != (y_test is None):
         raise ValueError("X_test and y_test go together, but one of them is None. Give both or neither.")
     if test is not None:
@@ -144,7 +152,7 @@ def rfe_sce(
     measures = []
     while len(kept) > n_responses + 2:
         number = len(importances) + 1
-        model.set_params(random_state=source.branch(number)).fit(train[:, kept], y)
+        model.set_params(random_state=source.branch(number)).fit(train[:, kept], y, groups)
         fit = goodness_of_fit(model, None if test is None else test[:, kept], y_test)
         measures.append(
             fit.measures.assign(round=number, n_features=len(kept))[["round", "n_features", *fit.measures]]
@@ -158,9 +166,8 @@ def rfe_sce(
         }
         importances.append(pd.DataFrame(table))
         kept = kept[~dropped]
-    return FeatureElimination(
-        pd.concat(importances, ignore_index=True), pd.concat(measures, ignore_index=True)
-    )
+    ranks, fits = (pd.concat(each, ignore_index=True) for each in (importances, measures))
+    return FeatureElimination(ranks, fits, "r2" if r_compatible else "nse")
 
 
 def _check_step(step: Any, n_features: int, n_responses: int) -> int:

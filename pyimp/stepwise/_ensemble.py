@@ -1,15 +1,16 @@
-"""Bagging: the draws, the trees' out-of-bag scores, and the weights that follow from them."""
+"""Bagging: the draws, the trees' out-of-bag scores and weights, and what the trees give together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import NumpySource, RandomSource, RSource
 from pyimp._runtime.wording import term
-from pyimp.stepwise._grower import Grower, Sample
+from pyimp.stepwise._growth.grower import Grower, Sample
 from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
 
@@ -34,29 +35,47 @@ class Draws:
         The seed from which each bootstrap sample is drawn again when needed.
     rows : int32 ndarray of shape (n_trees, n_rows), or None
         The bootstrap samples themselves, kept instead of `seeds` if they come from R's single stream.
+    clusters : int64 ndarray of shape (n_rows,), or None
+        Numbers from 0 for the rows that are drawn together; None if each is drawn by itself.
     """
 
     columns: np.ndarray
     n_rows: int
     seeds: np.ndarray | None = None
     rows: np.ndarray | None = None
+    clusters: np.ndarray | None = None
 
     def bootstrap(self, tree: int) -> np.ndarray:
         """Return the rows of one tree, in drawn order."""
         if self.seeds is None:
             return np.asarray(self.rows)[tree]
-        return NumpySource(int(self.seeds[tree])).resample(self.n_rows, self.n_rows)
+        source = NumpySource(int(self.seeds[tree]))
+        if self.clusters is None:
+            return source.resample(self.n_rows, self.n_rows)
+        # Whole clusters are drawn until there are enough rows, and the last is cut short.
+        sizes = np.bincount(self.clusters)
+        drawn = source.resample(len(sizes), self.n_rows)
+        ends = sizes[drawn].cumsum()
+        turn = np.searchsorted(ends, np.arange(self.n_rows), side="right")
+        place = np.arange(self.n_rows) - ends[turn] + sizes.cumsum()[drawn[turn]]
+        return self.clusters.argsort(kind="stable")[place]
+
+    def left_out(self, drawn: np.ndarray) -> np.ndarray:
+        """Mark the rows that are out of bag: no row of their cluster was `drawn`."""
+        if self.clusters is None:
+            return np.bincount(drawn, minlength=self.n_rows) == 0
+        return np.bincount(self.clusters[drawn], minlength=self.n_rows)[self.clusters] == 0
 
     def batches(self) -> Iterator[tuple[slice, "Draws"]]:
         """Yield the trees in groups whose size does not depend on the number of workers."""
         step = min(max(_BATCH_ROWS // self.n_rows, 1), _BATCH_TREES)
         for trees in chunks(len(self.columns), step):
             seeds, rows = (None if each is None else each[trees] for each in (self.seeds, self.rows))
-            yield trees, Draws(self.columns[trees], self.n_rows, seeds, rows)
+            yield trees, replace(self, columns=self.columns[trees], seeds=seeds, rows=rows)
 
 
-def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> Draws:
-    """Draw all the column subsets, and then all the bootstrap samples."""
+def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int, clusters: np.ndarray) -> Draws:
+    """Draw all the column subsets, and then all the bootstrap samples. R's stream draws single rows."""
     n_features, n_rows = sample.values.shape
     check_memory(
         n_trees * (8 * (n_features + 2 * n_columns) + _TREE_BYTES), f"Growing {n_trees} trees", _advice()
@@ -64,7 +83,8 @@ def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int) -> 
     columns = np.sort([source.sample(n_features, n_columns) for _ in range(n_trees)], axis=1)
     if not isinstance(source, RSource):
         # With the columns counted by content, a seed gives the same trees in any order of the columns.
-        return Draws(sample.content_order()[columns], n_rows, seeds=source.resample(2**62, n_trees))
+        seeds, together = source.resample(2**62, n_trees), clusters if clusters.max() + 1 < n_rows else None
+        return Draws(sample.content_order()[columns], n_rows, seeds=seeds, clusters=together)
     check_memory(4 * n_trees * n_rows, "Keeping R's bootstrap samples", _advice())
     rows = np.empty((n_trees, n_rows), dtype=np.int32)
     for drawn in rows:
@@ -98,11 +118,11 @@ def _grow_batch(
     X: np.ndarray, sample: Sample, rules: TreeRules, draws: Draws
 ) -> tuple[ClusterTrees, np.ndarray]:
     grower = Grower(sample, rules, draws.columns.shape[1])
-    out_of_bag = np.ones((len(draws.columns), len(X)), dtype=bool)
+    out_of_bag = np.empty((len(draws.columns), len(X)), dtype=bool)
     for tree, columns in enumerate(draws.columns):
         drawn = draws.bootstrap(tree)
-        grower.grow(columns, drawn)
-        out_of_bag[tree, drawn] = False
+        grower.grow(columns, drawn, 0 if draws.seeds is None else int(draws.seeds[tree]))
+        out_of_bag[tree] = draws.left_out(drawn)
     trees = grower.trees()
     rows = np.flatnonzero(out_of_bag.any(axis=0))
     leaves = trees.nodes.leaves(X[rows])
@@ -128,8 +148,14 @@ def _scores(
         return total / varying
 
 
+def rank_weights(scores: np.ndarray) -> np.ndarray:
+    """Return weights that sum to 1 and are proportional to the ranks of the out-of-bag `scores`."""
+    ranks = rankdata(np.where(np.isnan(scores), -np.inf, scores.round(10)))
+    return ranks / ranks.sum()
+
+
 def tree_weights(scores: np.ndarray) -> np.ndarray:
-    """Return weights that sum to 1 and rise with the log odds of the positive out-of-bag `scores`."""
+    """Return R's weights, which sum to 1 and rise with the log odds of the positive out-of-bag `scores`."""
     useful = scores > _ROUNDING
     capped = np.where(scores > 1 - _ROUNDING, 0.999999, scores)[useful]
     weights = useful.astype(np.float64) if useful.any() else np.ones(len(scores))
@@ -145,9 +171,30 @@ def own_predictions(
     """Average, for each row, the trees that left it out or those that drew it; NaN if none has weight."""
     totals, votes = np.zeros((len(X), trees.nodes.value.shape[1])), np.zeros((len(X), 1))
     for tree in np.flatnonzero(weights).tolist():
-        counts = np.bincount(draws.bootstrap(tree), minlength=len(X))
-        vote = weights[tree] * (counts == 0 if out_of_bag else counts)[:, None]
+        drawn = draws.bootstrap(tree)
+        counts = draws.left_out(drawn) if out_of_bag else np.bincount(drawn, minlength=len(X))
+        vote = weights[tree] * counts[:, None]
         rows, nodes = np.flatnonzero(vote), trees.select(tree, tree + 1).nodes
         totals[rows] += vote[rows] * nodes.value[nodes.leaves(X[rows])[0]]
         votes += vote
     return totals / np.where(votes > 0, votes, np.nan)
+
+
+def combined_scores(
+    scores: np.ndarray, columns: np.ndarray, weights: np.ndarray | None, count_zeros: bool
+) -> np.ndarray:
+    """Return the weighted sum of the trees' `scores`; without weights, each column's median."""
+    if weights is None:
+        counted = scores > 0  # R counts only the trees that cut on it.
+        if count_zeros:
+            np.put_along_axis(counted, columns, True, axis=1)
+        return np.ma.median(np.ma.masked_array(scores, ~counted), axis=0).filled(0.0)
+    if not count_zeros and scores.any():
+        # R drops the trees without a cut, and recycles the others to the length of the weights.
+        scores = np.resize(scores[scores.any(axis=1)], scores.shape)
+    return (weights[:, None] * scores).sum(axis=0)
+
+
+def shares(scores: np.ndarray) -> np.ndarray:
+    """Scale `scores` to sum to 1, unless they are all 0."""
+    return scores / (scores.sum() or 1.0)

@@ -35,7 +35,7 @@ class GoodnessOfFit(Report):
         return self.measures.copy()
 
     def _report(self) -> tuple[str, pd.DataFrame]:
-        return "Goodness of fit", self.measures
+        return "Goodness of fit (nse is 1 - SSE/SST; r2 is the squared correlation)", self.measures
 
 
 def goodness_of_fit(model: Any, X: Any = None, y: Any = None) -> GoodnessOfFit:

@@ -37,6 +37,12 @@ class TreeRules(NamedTuple):
         Whether a tree or predictor without a cut has a score of 0. R takes it to have none.
     midpoint : bool
         Whether a threshold lies halfway between the two sides, not at the left side's last value.
+    tried : int
+        How many of its tree's columns a node draws and tries; 0 for all.
+    allow_missing : bool
+        Whether predictors may be NaN.
+    rank_weights : bool
+        Whether a tree's weight is the rank of its out-of-bag score. R's follows the log odds of that score.
     """
 
     min_samples: int
@@ -49,6 +55,9 @@ class TreeRules(NamedTuple):
     credit_once: bool = True
     count_zeros: bool = True
     midpoint: bool = False
+    tried: int = 0
+    allow_missing: bool = True
+    rank_weights: bool = True
 
 
 def check_rules(
@@ -60,6 +69,7 @@ def check_rules(
     resolution = _R_RESOLUTION if resolution is None else check_count(resolution, "resolution")
     if check_flag(r_compatible, "r_compatible"):
         rules = rules._replace(resolution=resolution, between_ties=True, singular_ok=False)
+        rules = rules._replace(allow_missing=False, rank_weights=False)
         return rules._replace(ignore_column_order=False, credit_once=False, count_zeros=False)
     return rules
 

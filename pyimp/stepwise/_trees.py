@@ -45,6 +45,10 @@ class ClusterTrees:
         """The memory that the trees take."""
         return sum(array.nbytes for array in (*vars(self.nodes).values(), self.size, self.wilks, self.scores))
 
+    def with_value(self, value: np.ndarray) -> "ClusterTrees":
+        """Return the same trees, predicting something else."""
+        return dataclasses.replace(self, nodes=dataclasses.replace(self.nodes, value=value))
+
     def weighted_sum(self, weights: np.ndarray) -> TreeSum:
         """Return the model that adds up the trees' predictions with these weights."""
         nodes = self.nodes
@@ -59,9 +63,10 @@ class ClusterTrees:
         left, right = (
             np.where(links == LEAF, LEAF, links - roots[0]) for links in (nodes.left[span], nodes.right[span])
         )
-        table = NodeTable(
-            nodes.feature[span], nodes.threshold[span], left, right, nodes.value[span], roots - roots[0]
-        )
+        kept = {
+            name: getattr(nodes, name)[span] for name in ("feature", "threshold", "value", "missing_left")
+        }
+        table = NodeTable(**kept, left=left, right=right, roots=roots - roots[0])
         return ClusterTrees(table, self.size[span], self.wilks[span], self.scores[first:stop])
 
     def counts(self) -> pd.DataFrame:
@@ -86,6 +91,7 @@ class ClusterTrees:
             "wilks": self.wilks,
             "left": nodes.left,
             "right": nodes.right,
+            "missing_left": nodes.missing_left,
         }
         values = pd.DataFrame(nodes.value, columns=[f"mean {name}" for name in outputs])
         return pd.DataFrame(table).join(values)

@@ -125,8 +125,8 @@ def test_dates_mean_the_same_in_every_unit():
     ):
         assert_allclose(model.predict_proba(CUBE, z), fit(z=days).predict_proba(CUBE, days))
     assert_array_equal(pyimp.SCE(n_estimators=2).fit(dates[:, None], days).X_train_[:, 0], days)
-    with pytest.raises(ValueError, match="a missing value"):
-        pyimp.SCE().fit(np.r_[np.datetime64("NaT"), dates[1:]][:, None], days)
+    with_gap = pyimp.SCE(n_estimators=2).fit(np.r_[np.datetime64("NaT"), dates[1:]][:, None], days)
+    assert_array_equal(with_gap.X_train_[:, 0], np.r_[np.nan, days[1:]])
 
 
 TEXT = TABLE.astype({"day": str})

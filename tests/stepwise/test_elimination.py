@@ -27,6 +27,16 @@ def test_noise_goes_first_and_each_round_drops_its_weakest():
     assert rounds["test_r2"].min() > 0.7
 
 
+def test_r2_sees_a_bias_that_rs_squared_correlation_does_not():
+    own, rs = (
+        [eliminate(X, y, X, y + shift, r_compatible=as_r).to_frame() for shift in (0, 100)]
+        for as_r in (False, True)
+    )
+
+    assert own[0]["test_r2"].min() > 0.9 > -100 > own[1]["test_r2"].max()
+    assert rs[1]["test_pearson_r2"].tolist() == pytest.approx(rs[0]["test_pearson_r2"].tolist())
+
+
 def test_unused_predictors_go_first_though_r_cannot_drop_them():
     table = FRAME[["a", "b"]].assign(flat=1.0, level=2.0)
 

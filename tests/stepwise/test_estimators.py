@@ -36,7 +36,7 @@ def test_scikit_learn_contract(estimator, check):
         ([1, 0.999999], [0.5, 0.5]),
     ],
 )
-def test_weights_follow_the_log_odds_of_the_scores(scores, weights):
+def test_rs_weights_follow_the_log_odds_of_the_scores(scores, weights):
     assert_allclose(tree_weights(np.array(scores)), weights, atol=1e-12)
 
 
@@ -138,19 +138,19 @@ def test_prediction_matches_columns_by_name_and_keeps_the_rows(model):
     assert_array_equal(model.tree_sum().predict(X)[:, 0], expected)
     with pytest.raises(ValueError, match=r"lacks the column.*'wind'"):
         model.predict(FRAME.drop(columns="wind"))
-    with pytest.raises(ValueError, match="'snow' holds NaN"):
-        model.predict(FRAME.assign(snow=FRAME["snow"].shift()))
+    with pytest.raises(ValueError, match="'snow' holds infinity"):
+        model.predict(FRAME.assign(snow=np.inf))
 
 
 @pytest.mark.parametrize("model", [SCA(), ensemble()])
 @pytest.mark.parametrize(
     ("table", "responses", "message"),
     [
-        (FRAME.assign(sun=np.nan), y, "X column 'sun' holds NaN"),
+        (FRAME.assign(sun=np.inf), y, "X column 'sun' holds infinity"),
         (FRAME.assign(site="north"), y, "X column 'site' is not numeric"),
         (FRAME, pd.Series(y, name="flow").shift(), "y column 'flow' holds NaN"),
         (FRAME, pd.DataFrame({"flow": y, "grade": "high"}), "y column 'grade' is not numeric"),
-        (FRAME[:4], y[:4], "4 sample.*min_samples=5"),
+        (FRAME[:1], y[:1], "1 sample.*min_samples=[25]"),
         (FRAME, y[1:], "120 rows but y has 119"),
         (FRAME, pd.Series(y)[::-1], "different orders"),
     ],
@@ -165,6 +165,7 @@ def test_bad_data_is_refused_by_name(model, table, responses, message):
     [
         *[("alpha", 0), ("alpha", 1), ("min_samples", 0), ("resolution", 0), ("n_estimators", 0)],
         *[("max_features", 0), ("max_features", 5), ("max_features", 2.5), ("r_compatible", "no")],
+        *[("node_features", 0), ("node_features", 5), ("time_order", "yes")],
     ],
 )
 def test_bad_options_are_refused_by_name(name, value):

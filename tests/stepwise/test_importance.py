@@ -6,6 +6,7 @@ from scipy.stats import binom, spearmanr
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
+from benchmarks.wilks_level import moderate_data, rejections
 from pyimp.stepwise import SCA, SCE, SCEClassifier, wilks_importance
 from tests.stepwise.support import Case, simulated
 
@@ -87,7 +88,7 @@ def test_noise_does_not_pass_for_real_when_few_trees_have_weight():
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(300, 10))
         y = 0.75 * X[:, 0] + 0.4 * X[:, 1] + rng.normal(size=300)
-        model = SCE(n_estimators=25, random_state=seed).fit(X, y)
+        model = SCE(n_estimators=25, r_compatible=True, random_state=seed).fit(X, y)
         weighted.append(np.count_nonzero(model.weights_))
         rejected.append(wilks_importance(model, n_permutations=19, random_state=seed).p_values[2:] <= 0.05)
 
@@ -124,6 +125,78 @@ def test_refits_depend_on_the_seed_alone_and_leave_the_model_as_it_was(r_compati
     assert np.unique(first.null_importances, axis=1).shape == (4, 6)
     assert first.to_frame().columns.tolist() == ["name", "importance", "null_mean", "p_value"]
     assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 1e-3, 1e-6])
+def test_a_weak_effect_is_found_beside_strong_ones_at_any_alpha(alpha):
+    rates = rejections(SCE(n_estimators=15, alpha=alpha), moderate_data, 20)
+
+    assert rates[:2].min() >= 0.9
+    assert rates[2] >= 0.2
+    assert rates[3:].sum() * 20 <= binom.ppf(0.999, 9 * 20, 0.05)
+
+
+def two_regimes(n=400):
+    """Low flows follow the second predictor and high flows the third."""
+    X = np.random.default_rng(0).random((n, 4))
+    return X, np.where(X[:, 0] > 0.5, 10 + 5 * X[:, 2], X[:, 1])
+
+
+def test_a_range_of_the_response_shows_its_own_drivers():
+    model = SCE(n_estimators=20, random_state=0).fit(*two_regimes())
+    low, high = (
+        wilks_importance(model, response_range=each, n_permutations=19, random_state=0)
+        for each in [(None, 5), (5, np.inf)]
+    )
+
+    assert low.importances[1] > 5 * low.importances[2]
+    assert high.importances[2] > 5 * high.importances[1]
+    assert low.p_values[1] == high.p_values[2] == 0.05
+    assert min(low.p_values[2], high.p_values[1]) > 0.05
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SCA(), SCE(n_estimators=9, random_state=0), SCE(n_estimators=9, r_compatible=True, random_state=0)],
+)
+@pytest.mark.parametrize("oob_weight", [True, False])
+def test_the_whole_range_is_the_plain_importance(model, oob_weight):
+    model.fit(*simulated())
+    whole, plain = (wilks_importance(model, oob_weight=oob_weight, response_range=r) for r in [(0, 99), None])
+
+    assert_allclose(whole.importances, plain.importances)
+
+
+def test_a_range_weighs_each_cut_by_the_rows_of_the_range_in_its_node():
+    X = np.array(np.meshgrid([0, 1], [0, 1], range(5))).reshape(3, -1).T[:, :2]
+    y = pd.DataFrame({"flow": X[:, 0] * (10 + X[:, 1]), "other": 1.0})
+    model = SCA().fit(X, y)
+    root = 1 - model.node_table()["wilks"][0]
+
+    assert_allclose(wilks_importance(model, response_range={"flow": (0, 1)}).importances, [1, 0])
+    assert_allclose(
+        wilks_importance(model, response_range={"flow": (0, 10)}).importances,
+        np.array([root, 1 / 3]) / (root + 1 / 3),
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [((90, 99), "No training row"), (3, "must be .low, high"), (("a", 3), "got 'a'"), ({"z": (0, 1)}, "'z'")],
+)
+def test_an_unusable_range_is_refused(given, message):
+    with pytest.raises(ValueError, match=message):
+        wilks_importance(SCA().fit(*simulated()), response_range=given)
+
+
+def test_standard_errors_match_the_spread_over_new_samples():
+    models = [SCE(n_estimators=10, random_state=seed).fit(*simulated(seed=seed)) for seed in range(60)]
+    tests = [wilks_importance(model, n_resamples=15, random_state=0).test() for model in models[:12]]
+    ratios = np.mean([each["se"] for each in tests], 0) / np.std([m.feature_importances_ for m in models], 0)
+
+    assert 0.8 < ratios.min() <= ratios.max() < 1.8
+    assert tests[0]["p_value"].isna().all()
+    assert (tests[0]["lower"] < tests[0]["importance"]).all()
 
 
 def test_other_objects_are_refused():

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from pyimp._runtime.random import RSource
 from pyimp.stepwise import SCE, goodness_of_fit, rfe_sce, wilks_importance
+from pyimp.stepwise._ensemble import tree_weights
 from tests.stepwise.support import Case, assert_same_cuts
 
 TREES = ["grid_index", "multi", "negative", "resolution", "round_cap", "single", "step", "tied"]
@@ -106,7 +107,7 @@ def test_elimination_equals_r():
     for (_, table), row, recorded in rounds:
         assert table["name"].tolist() == recorded["predictors"]
         assert_importance(table, recorded["importance_weighted"])
-        assert (round(row.oob_r2, 3), round(row.test_r2, 3)) == (
+        assert (round(row.oob_pearson_r2, 3), round(row.test_pearson_r2, 3)) == (
             recorded["validation_r2"],
             recorded["testing_r2"],
         )
@@ -125,9 +126,9 @@ def test_default_rules_pair_each_tree_with_its_own_weight():
     repaired = SCE(**case.options, random_state=source).fit(case.X, case.y)
     scores = repaired.weights_ @ repaired.trees_.scores
 
-    assert_close(repaired.weights_, [tree["weight"] for tree in case.outputs["trees"]])
+    assert_close(tree_weights(repaired.oob_scores_), [tree["weight"] for tree in case.outputs["trees"]])
     assert_allclose(repaired.feature_importances_, scores / scores.sum())
-    assert repaired.feature_importances_[4] == 0
+    assert (tree_weights(repaired.oob_scores_) @ repaired.trees_.scores)[4] == 0
     assert case.fit(random_state=14).feature_importances_[4] == pytest.approx(0.045, abs=5e-4)
 
 

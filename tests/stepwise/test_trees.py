@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import f
 from statsmodels.multivariate.manova import MANOVA
 
-from pyimp.stepwise import SCA, SCE, _grower
+from pyimp.stepwise import SCA, SCE
+from pyimp.stepwise._growth import grower
 from pyimp.stepwise._rules import critical_gains
 from tests.stepwise.plain import PlainTree
 from tests.stepwise.support import Case, assert_same_cuts, simulated
@@ -108,7 +109,7 @@ def test_rows_are_predicted_by_the_leaf_that_they_trained(seed, p):
 
 def test_a_bootstrap_tree_is_the_tree_of_its_repeated_rows():
     X, y = simulated(300, 2)
-    model = SCE(n_estimators=5, max_features=1.0, alpha=0.01, random_state=0).fit(X, y)
+    model = SCE(n_estimators=5, node_features=1.0, min_samples=5, alpha=0.01, random_state=0).fit(X, y)
 
     for tree in range(5):
         rows = model.bootstrap(tree)
@@ -120,7 +121,7 @@ def test_a_bootstrap_tree_is_the_tree_of_its_repeated_rows():
 def test_a_cutting_phase_can_be_resumed_after_any_node(monkeypatch):
     X, y = simulated(150)
     whole = SCA(alpha=0.01).fit(X, y)
-    monkeypatch.setattr(_grower, "VISITS", 1)
+    monkeypatch.setattr(grower, "VISITS", 1)
 
     resumed = SCA(alpha=0.01).fit(X, y)
 

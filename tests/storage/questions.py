@@ -97,7 +97,9 @@ def permutation(it, data):
 
 
 def elimination(it, data):
-    return report(it, data) | attributes(it, "selected", "importances", "measures")
+    answers = report(it, data) | attributes(it, "selected", "importances", "measures")
+    # Version 1 judged by the squared correlation, whose columns now say so.
+    return answers | {"to_frame": it.to_frame().rename(columns=lambda name: name.replace("_pearson", ""))}
 
 
 def simulation(it, data):

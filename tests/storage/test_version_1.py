@@ -58,6 +58,10 @@ def test_every_variant_gives_its_numbers_and_can_be_saved_again(path, tmp_path):
     for name, (it, data, recorded) in pyimp.load(tmp_path / "again.pyimp").items():
         found = getattr(questions, path.stem)(it, data)
 
+        if "wilks test" in recorded:
+            # Refits are a new analysis of the stored trees, and the null of version 1 missed its level.
+            recorded["wilks test"] = recorded["wilks test"].drop(columns=["null_mean", "p_value"])
+
         # The wording of a printed result is free; its numbers are not.
         printed, now = (
             np.array(re.findall(NUMBER, each.pop("print", "")), float) for each in (recorded, found)

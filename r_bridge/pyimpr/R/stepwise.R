@@ -7,13 +7,13 @@
 #' @section Differences from the package SCE:
 #' By default cuts fall only between distinct values, perfect cuts are taken, and predictors that make the same
 #' cut share its credit. `r_compatible = TRUE` follows that package's rules and, after the same [set.seed()],
-#' its draws. A row with `NA` is an error, and is never dropped in silence.
+#' its draws. Predictors may be `NA`, except with `r_compatible`; no row is ever dropped in silence.
 #'
 #' @inheritParams pyimp_cpfa
 #' @param Training_data A data frame, or a matrix with column names.
 #' @param X,Y The names of the predictors, which must be numeric, and of the responses.
-#' @param mfeature How many predictors each tree is given: by default half, or for classes three quarters.
-#' @param Nmin The least size of a node.
+#' @param mfeature How many predictors each tree is given: by default all, or half with `r_compatible`.
+#' @param Nmin The least size of a node: in an ensemble 2 by default, or 5 with `r_compatible`.
 #' @param Ntree The number of trees.
 #' @param alpha The level of the F test for cutting and merging.
 #' @param resolution With `r_compatible`, nodes of more rows are searched on a coarse grid. Otherwise every
@@ -31,7 +31,7 @@
 #' pyimp_SCE(air, c("Solar.R", "Wind", "Temp", "Day"), "Ozone", mfeature = 2, Nmin = 5, Ntree = 40)
 #' pyimp_SCE_classifier(iris, names(iris)[1:4], "Species", Ntree = 20)
 #' @export
-pyimp_SCE <- function(Training_data, X, Y, mfeature = NULL, Nmin = 5, Ntree = 100, alpha = 0.05,
+pyimp_SCE <- function(Training_data, X, Y, mfeature = NULL, Nmin = NULL, Ntree = 100, alpha = 0.05,
                       resolution = 1000, verbose = FALSE, parallel = TRUE, r_compatible = FALSE) {
   data <- c(
     regression_data(Training_data, X, Y, "Training_data"),
@@ -51,7 +51,7 @@ pyimp_SCA <- function(Training_data, X, Y, Nmin = 5, alpha = 0.05, resolution = 
 
 #' @rdname pyimp_SCE
 #' @export
-pyimp_SCE_classifier <- function(Training_data, X, Y, mfeature = NULL, Nmin = 5, Ntree = 100, alpha = 0.05,
+pyimp_SCE_classifier <- function(Training_data, X, Y, mfeature = NULL, Nmin = NULL, Ntree = 100, alpha = 0.05,
                                  class_weight = NULL, verbose = FALSE, parallel = TRUE) {
   check_roles(X, Y)
   labels <- columns_of(Training_data, Y, "Training_data")

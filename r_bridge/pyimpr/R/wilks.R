@@ -7,7 +7,7 @@
 #' @param object A stepwise model from [pyimp_SCE()] or its relatives, or a result of [pyimp_cpfa()] with
 #'   `method = "SCE"`.
 #' @param OOB_weight Whether trees count by their out-of-bag weights, or the median over trees is taken.
-#' @param n_permutations Refit this many times on shuffled responses, for p-values: noise gets a share too.
+#' @param n_permutations The refits with shuffled predictors behind each p-value: noise gets a share too.
 #' @param ... For a result of [pyimp_cpfa()]: `safealign` and its settings, as in [pyimp_pficpfa()].
 #' @return A list of class `pyimp_importance`, with `print()`, `summary()` and `plot()` methods. Its table
 #'   `importance`, which `as.data.frame()` returns, lists every predictor, with 0 for those never cut on.
@@ -87,7 +87,8 @@ pyimp_evaluate <- function(object, Testing_data = NULL, Training_data = NULL, di
 #' @param Predictors,Predictant The names of the predictors and of the responses.
 #' @param step How many predictors to drop in each round.
 #' @return A list of class `pyimp_RFE_SCE`, with
-#'   \item{summary}{Each round's out-of-bag and test R2, and what it dropped.}
+#'   \item{summary}{Each round's out-of-bag and test R2, and what it dropped. R2 is `1 - SSE/SST`, or with
+#'     `r_compatible` the squared correlation, named `pearson_r2`.}
 #'   \item{selected}{The smallest set of predictors whose out-of-bag R2 is within 0.01 of the best.}
 #'   \item{importances, measures}{Each round's importances and goodness of fit.}
 #'   `plot()` and `pyimp_Plot_RFE()` draw R2 against the number of predictors.
@@ -97,7 +98,7 @@ pyimp_evaluate <- function(object, Testing_data = NULL, Training_data = NULL, di
 #' rounds
 #' plot(rounds)
 #' @export
-pyimp_RFE_SCE <- function(Training_data, Testing_data = NULL, Predictors, Predictant, Nmin = 5, Ntree = 100,
+pyimp_RFE_SCE <- function(Training_data, Testing_data = NULL, Predictors, Predictant, Nmin = NULL, Ntree = 100,
                           alpha = 0.05, resolution = 1000, step = 1, verbose = TRUE, parallel = TRUE,
                           r_compatible = FALSE) {
   test <- if (!is.null(Testing_data)) regression_data(Testing_data, Predictors, Predictant, "Testing_data")
@@ -120,7 +121,8 @@ pyimp_Plot_RFE <- function(rfe_result, main = "Fit as predictors are dropped", c
                            col_testing = "red", pch = 16, lwd = 2, cex = 1.2, legend_pos = "bottomleft", ...) {
   check_class(rfe_result, "rfe_result", "pyimp_RFE_SCE")
   rounds <- rfe_result$summary
-  curves <- cbind(`out-of-bag` = rounds$oob_r2, test = rounds$test_r2)
+  curves <- as.matrix(rounds[endsWith(names(rounds), "_r2")])
+  colnames(curves) <- c("out-of-bag", "test")[seq_len(ncol(curves))]
   colours <- c(col_validation, col_testing)
   settings <- list(
     x = rounds$n_features, y = curves, type = "b", lty = 1, col = colours, pch = pch, lwd = lwd, cex = cex,

@@ -10,7 +10,7 @@ pyimp_RFE_SCE(
   Testing_data = NULL,
   Predictors,
   Predictant,
-  Nmin = 5,
+  Nmin = NULL,
   Ntree = 100,
   alpha = 0.05,
   resolution = 1000,
@@ -39,7 +39,7 @@ pyimp_Plot_RFE(
 
 \item{Predictors, Predictant}{The names of the predictors and of the responses.}
 
-\item{Nmin}{The least size of a node.}
+\item{Nmin}{The least size of a node: in an ensemble 2 by default, or 5 with \code{r_compatible}.}
 
 \item{Ntree}{The number of trees.}
 
@@ -65,7 +65,8 @@ their symbol, width and symbol size, and the place of the legend.}
 }
 \value{
 A list of class \code{pyimp_RFE_SCE}, with
-\item{summary}{Each round's out-of-bag and test R2, and what it dropped.}
+\item{summary}{Each round's out-of-bag and test R2, and what it dropped. R2 is \code{1 - SSE/SST}, or with
+\code{r_compatible} the squared correlation, named \code{pearson_r2}.}
 \item{selected}{The smallest set of predictors whose out-of-bag R2 is within 0.01 of the best.}
 \item{importances, measures}{Each round's importances and goodness of fit.}
 \code{plot()} and \code{pyimp_Plot_RFE()} draw R2 against the number of predictors.

@@ -11,7 +11,7 @@ pyimp_SCE(
   X,
   Y,
   mfeature = NULL,
-  Nmin = 5,
+  Nmin = NULL,
   Ntree = 100,
   alpha = 0.05,
   resolution = 1000,
@@ -36,7 +36,7 @@ pyimp_SCE_classifier(
   X,
   Y,
   mfeature = NULL,
-  Nmin = 5,
+  Nmin = NULL,
   Ntree = 100,
   alpha = 0.05,
   class_weight = NULL,
@@ -49,9 +49,9 @@ pyimp_SCE_classifier(
 
 \item{X, Y}{The names of the predictors, which must be numeric, and of the responses.}
 
-\item{mfeature}{How many predictors each tree is given: by default half, or for classes three quarters.}
+\item{mfeature}{How many predictors each tree is given: by default all, or half with \code{r_compatible}.}
 
-\item{Nmin}{The least size of a node.}
+\item{Nmin}{The least size of a node: in an ensemble 2 by default, or 5 with \code{r_compatible}.}
 
 \item{Ntree}{The number of trees.}
 
@@ -81,7 +81,7 @@ differ. \code{pyimp_SCE()} grows many on bootstrap samples and weights them by t
 
 By default cuts fall only between distinct values, perfect cuts are taken, and predictors that make the same
 cut share its credit. \code{r_compatible = TRUE} follows that package's rules and, after the same \code{\link[=set.seed]{set.seed()}},
-its draws. A row with \code{NA} is an error, and is never dropped in silence.
+its draws. Predictors may be \code{NA}, except with \code{r_compatible}; no row is ever dropped in silence.
 }
 
 \examples{

@@ -21,7 +21,7 @@ pyimp_importance(
 
 \item{...}{For a result of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}: \code{safealign} and its settings, as in \code{\link[=pyimp_pficpfa]{pyimp_pficpfa()}}.}
 
-\item{n_permutations}{Refit this many times on shuffled responses, for p-values: noise gets a share too.}
+\item{n_permutations}{The refits with shuffled predictors behind each p-value: noise gets a share too.}
 
 \item{parallel}{\code{TRUE} for all cores, or a number of threads. The result does not depend on it.}
 

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimp._runtime.kernels import lean_kernel, subroutine
-from pyimp.stepwise._cutting import DEPENDENT, PERFECT, Bag, GrowingTree, Space
+from pyimp.stepwise._growth.cutting import DEPENDENT, Bag, GrowingTree, Space
+from pyimp.stepwise._growth.search import PERFECT
 from pyimp.trees.table import LEAF
 
 # The columns of a cell: the position in the list, that position negated unless the node is lonely, 1 if
@@ -158,7 +159,7 @@ def _link(nodes: np.ndarray, a: int, b: int, merged: int) -> int:
     second["left"], second["right"], second["shift"] = merged, merged, first["count"]
     new["feature"], new["left"], new["threshold"], new["wilks"] = LEAF, LEAF, 0.0, np.nan
     new["size"], new["count"] = first["size"] + second["size"], first["count"] + second["count"]
-    new["slot"] = second["slot"]
+    new["slot"], new["missing_left"] = second["slot"], False
     return new["slot"]
 
 

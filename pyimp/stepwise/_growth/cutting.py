@@ -1,8 +1,8 @@
 """The cutting phase, compiled: cut nodes in two for as long as the two sides differ.
 
 The *gain* of a cut is ``1 - Lambda``. A node is *open* until it has been cut, or *closed* as a leaf. It owns
-one *stretch* of `Space.order`, in which each of the tree's columns lists the node's rows by ascending value.
-Cuts keep that true, so nothing is ever sorted here.
+one *stretch* of `Space.order`, in which each of the tree's columns lists the node's rows by ascending value,
+missing values last. Cuts keep that true, so nothing is ever sorted here.
 """
 
 from typing import Any, NamedTuple
@@ -10,14 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimp._runtime.kernels import inlined, lean_kernel, subroutine
+from pyimp.stepwise._growth.search import (
+    PERFECT,
+    TIE,
+    ZERO,
+    can_part,
+    coarse_search,
+    full_search,
+    missing_first,
+    order_ties,
+    scan,
+)
 from pyimp.stepwise._rules import TreeRules
+from pyimp.trees.draws import mix, uniform
 from pyimp.trees.table import LEAF
 
-TIE = 1e-12
-PERFECT = 1 - 1e-12  # A larger gain means that Lambda is 0.
 DEPENDENT = 1e-10  # A response is redundant if the others leave less than this share of its scatter.
-_NO_GAIN = 1e-15
-_ZERO: Any = np.int64(0)  # For the literal, numba would compile a subroutine a second time.
 
 NODE = np.dtype(
     [
@@ -34,6 +42,7 @@ NODE = np.dtype(
         ("earlier", "i4"),  # The previous cut whose signature fell in the same bucket.
         ("shift", "i4"),  # How far a merge moves the node's rows.
         ("heir", "i4"),  # The node that ends up with them.
+        ("missing_left", "?"),
     ],
     align=True,
 )
@@ -48,6 +57,8 @@ class Bag(NamedTuple):
     counts: np.ndarray  # How often each row was drawn.
     columns: np.ndarray  # The features that the tree may cut on.
     critical: np.ndarray  # [rank, size]: the least gain at which two groups differ.
+    focus: np.ndarray  # Each row's share of the root in the importance; empty if all count alike.
+    key: int  # Seeds the draws of the columns that each node tries.
 
 
 class GrowingTree(NamedTuple):
@@ -71,6 +82,8 @@ class Space(NamedTuple):
     gains: np.ndarray  # Of the cut after each of the node's rows, in one column.
     offers: np.ndarray  # Each column's best gain in this node,
     at_root: np.ndarray  # and at the root.
+    turns: np.ndarray  # The order in which the node tries the columns.
+    turned: np.ndarray  # The node's rows in one column, with the missing values moved to the front.
     spare: np.ndarray  # Three rows of integers, which any step may overwrite.
     buckets: np.ndarray  # A hash table of the nodes that were cut, by signature.
 
@@ -89,6 +102,22 @@ def arrange(bag: Bag, nodes: np.ndarray, first_open: int, space: Space, cursor: 
             lane = home[row] - first_open + 1 if home[row] >= first_open else 0
             order[j, cursor[lane]] = row
             cursor[lane] += lane > 0
+
+
+@subroutine
+def _remove_basis(Z: np.ndarray, rank: int, counts: np.ndarray, rows: np.ndarray, size: int) -> float:
+    """Take from ``Z[rank]`` its mean and its overlap with the earlier rows. Return the scatter left."""
+    rest = 0.0
+    for basis in range(rank):
+        overlap, total, rest = 0.0, 0.0, 0.0
+        for k in range(len(rows)):
+            total += counts[rows[k]] * Z[rank, rows[k]]
+            overlap += counts[rows[k]] * Z[rank, rows[k]] * Z[basis, rows[k]]
+        mean = total / size
+        for k in range(len(rows)):
+            Z[rank, rows[k]] -= mean + overlap * Z[basis, rows[k]]
+            rest += counts[rows[k]] * Z[rank, rows[k]] * Z[rank, rows[k]]
+    return rest
 
 
 @inlined
@@ -113,134 +142,17 @@ def _whiten(bag: Bag, rows: np.ndarray, size: int, may_cut: bool, mean: np.ndarr
             Z[rank, rows[k]] = centred
             scatter += counts[rows[k]] * centred * centred
         rest = scatter
-        for basis in range(rank if scatter > 0 else 0):
-            overlap, rest = 0.0, 0.0
-            for k in range(len(rows)):
-                overlap += counts[rows[k]] * Z[rank, rows[k]] * Z[basis, rows[k]]
-            for k in range(len(rows)):
-                Z[rank, rows[k]] -= overlap * Z[basis, rows[k]]
-                rest += counts[rows[k]] * Z[rank, rows[k]] * Z[rank, rows[k]]
+        if rank and scatter > 0:
+            rest = _remove_basis(Z, rank, counts, rows, size)
+        if DEPENDENT * scatter < rest < 1e-4 * scatter:
+            # So little is left that the rounding of the first pass would decide between tied cuts.
+            rest = _remove_basis(Z, rank, counts, rows, size)
         if rest > DEPENDENT * scatter:
             scale = 1 / np.sqrt(rest)
             for k in range(len(rows)):
                 Z[rank, rows[k]] *= scale
             rank += 1
     return rank
-
-
-@subroutine
-def _order_ties(x: np.ndarray, rows: np.ndarray, place: np.ndarray, start: int, spare: np.ndarray) -> None:
-    """Put rows of equal value in the order of the node's own list, as a stable sort of that list would."""
-    own_list, run_of, next_free, run = spare[0], spare[1], spare[2], 0
-    for k in range(len(rows)):
-        if x[rows[k]] != x[rows[run]]:
-            run = k
-        own_list[place[rows[k]] - start], run_of[place[rows[k]] - start], next_free[k] = rows[k], run, k
-    for k in range(len(rows)):
-        rows[next_free[run_of[k]]] = own_list[k]
-        next_free[run_of[k]] += 1
-
-
-@subroutine
-def _scan(
-    Z: np.ndarray, rank: int, counts: np.ndarray, rows: np.ndarray, size: int, gains: np.ndarray
-) -> None:
-    """Store the gain of the cut after each row: ``size / (left * right) * |sum of Z on the left|**2``."""
-    for basis in range(1, rank):
-        total = 0.0
-        for k in range(len(rows) - 1):
-            total += counts[rows[k]] * Z[basis, rows[k]]
-            gains[k] = total * total + (gains[k] if basis > 1 else 0.0)
-    total, left = 0.0, 0.0
-    for k in range(len(rows) - 1):
-        total += counts[rows[k]] * Z[0, rows[k]]
-        left += counts[rows[k]]
-        gains[k] = (total * total + (gains[k] if rank > 1 else 0.0)) * size / (left * (size - left))
-
-
-@subroutine
-def _full_search(gains: np.ndarray, x: np.ndarray, rows: np.ndarray, rules: TreeRules) -> tuple[float, int]:
-    """Return a column's best gain and the last position on its left, the first on a tie."""
-    best, last, perfect = 0.0, 0, False
-    for k in range(len(rows) - 1):
-        if gains[k] > best + TIE and (rules.between_ties or x[rows[k]] < x[rows[k + 1]]):
-            if rules.singular_ok or gains[k] <= PERFECT:
-                best, last = gains[k], k
-            else:
-                perfect = True
-    return 1.0 if perfect and best == 0 else best, last
-
-
-@subroutine
-def _survey(gains: np.ndarray, positions: np.ndarray) -> tuple[float, int, int, float, float]:
-    """Over the usable `positions`: the best gain, its position and rank, the mean, and the bar for "good"."""
-    best, where, rank, usable, mean, scatter = 0.0, 0, 0, 0, 0.0, 0.0
-    for i in range(len(positions)):
-        gain = gains[positions[i]]
-        if _NO_GAIN <= gain <= PERFECT:
-            if usable == 0 or gain > best + TIE:
-                best, where, rank = gain, positions[i], usable
-            usable += 1
-            step = gain - mean
-            mean += step / usable
-            scatter += step * (gain - mean)
-    return best, where, rank, mean, mean + np.sqrt(scatter / (usable - 1)) / 2 if usable > 1 else np.inf
-
-
-@subroutine
-def _mark_spans(gains: np.ndarray, grid: np.ndarray, bar: float, marked: np.ndarray) -> None:
-    """Mark the positions that lie between the neighbours of each good grid point."""
-    below, point = -1, -1
-    for i in range(len(grid) + 1):
-        if i < len(grid) and not bar < gains[grid[i]] <= PERFECT:
-            continue
-        if point >= 0:
-            above = i if i < len(grid) else point + (point + 1 < len(grid))
-            low, high = grid[below] + 1, grid[above] - 1
-            for k in range(low if low < high else high, (high if low < high else low) + 1):
-                marked[k] = 1
-        below, point = point if point >= 0 else i - (i > 0), i
-
-
-@subroutine
-def _coarse_search(gains: np.ndarray, length: int, rules: TreeRules, spare: np.ndarray) -> tuple[float, int]:
-    """Narrow `length` positions down on ever finer grids, as R does. A gain of 1 blocks the node.
-
-    Each pass keeps the positions around the grid points whose gain is half an SD above the grid's mean.
-    """
-    resolution = rules.resolution
-    candidates, grid, marked = spare[0], spare[1][:resolution], spare[2]
-    positions, incumbent, last, previous, stalls = length, 0.0, 0, -np.inf, 0
-    for k in range(length):
-        candidates[k] = k
-    while length > resolution and length > rules.min_samples:
-        step = (length - 1) / (resolution - 1) if resolution > 1 else 0.0
-        for i in range(resolution):
-            grid[i] = candidates[int(np.rint(1 + i * step)) - 1]
-        best, _, rank, mean, bar = _survey(gains, grid)
-        if best == 0:
-            return 1.0, 0
-        stalls = stalls + 1 if mean - previous < 0.01 * (1 - previous) else 0
-        if best <= bar or stalls == 20:
-            break
-        if best > incumbent + TIE:
-            # R looks up the rank among the usable points in the whole grid.
-            incumbent, last = best, grid[rank]
-        for k in range(positions):
-            marked[k] = 0
-        _mark_spans(gains, grid, bar, marked)
-        kept = 0
-        for k in range(positions):
-            if marked[k]:
-                marked[kept] = k
-                kept += 1
-        if kept >= length:
-            break
-        candidates, marked, length, previous = marked, candidates, kept, mean
-    best, where, _, _, _ = _survey(gains, candidates[:length])
-    if best == 0:
-        return 1.0, 0
-    return (best, where) if best > incumbent + TIE else (incumbent, last)
 
 
 @inlined
@@ -265,9 +177,7 @@ def _is_repeat(nodes: np.ndarray, node: int, root: int, rows: np.ndarray, bucket
     """Tell whether this tree has cut the same set of rows before, and remember that it now has."""
     signature = np.uint64(0)
     for k in range(len(rows)):
-        mixed = np.uint64(rows[k] + 1) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-        signature += mixed ^ (mixed >> np.uint64(29))
+        signature += np.uint64(mix(ZERO, ZERO + rows[k]))
     bucket = signature % np.uint64(len(buckets))
     other = buckets[bucket]
     nodes[node]["signature"], nodes[node]["earlier"], buckets[bucket] = signature, other, node
@@ -282,7 +192,7 @@ def _makes_cut(x: np.ndarray, rows: np.ndarray, place: np.ndarray, middle: int) 
     changes = 0
     for k in range(len(rows) - 1):
         if (place[rows[k]] < middle) != (place[rows[k + 1]] < middle):
-            changes += 1 if x[rows[k]] < x[rows[k + 1]] else 2
+            changes += 1 if can_part(x[rows[k]], x[rows[k + 1]]) else 2
     return changes == 1
 
 
@@ -299,28 +209,63 @@ def _partition(rows: np.ndarray, place: np.ndarray, middle: int, spare: np.ndarr
 
 
 @inlined
+def _offer(bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, j: int) -> tuple[float, int, bool]:
+    """Return column j's best gain, the last position on its left, and whether missing values go first."""
+    start, size = this["start"], this["size"]
+    x, rows = bag.values[bag.columns[j]], space.order[j][start : start + this["count"]]
+    if rules.between_ties:
+        order_ties(x, rows, space.place, start, space.spare)
+    scan(space.Z, rank, bag.counts, rows, size, space.gains)
+    if 0 < rules.resolution < size:
+        gain, last = coarse_search(space.gains, len(rows) - 1, rules, space.spare)
+    else:
+        gain, last = full_search(space.gains, x, rows, rules)
+    if np.isnan(x[rows[-1]]):
+        missing_first(x, rows, space.turned)
+        rows = space.turned[: len(rows)]
+        scan(space.Z, rank, bag.counts, rows, size, space.gains)
+        other, position = full_search(space.gains, x, rows, rules)
+        if other > gain + TIE:
+            return other, position, True
+    return gain, last, False
+
+
+@inlined
 def _best_cut(
-    bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, is_root: bool
-) -> tuple[float, int, int]:
-    """Return the best gain in the node `this`, its column, and the last position on its left."""
-    start, stop, size = this["start"], this["start"] + this["count"], this["size"]
-    gain, winner, last, offers, at_root = 0.0, 0, _ZERO, space.offers, space.at_root
-    for j in range(len(bag.columns) if rank == len(bag.Y) or (rank and rules.singular_ok) else 0):
-        x, rows = bag.values[bag.columns[j]], space.order[j][start:stop]
-        if rules.between_ties:
-            _order_ties(x, rows, space.place, start, space.spare)
-        _scan(space.Z, rank, bag.counts, rows, size, space.gains)
-        if 0 < rules.resolution < size:
-            offers[j], position = _coarse_search(space.gains, len(rows) - 1, rules, space.spare)
-        else:
-            offers[j], position = _full_search(space.gains, x, rows, rules)
-        if is_root:
+    bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, number: int
+) -> tuple[float, int, int, bool]:
+    """Return the best `_offer` in `this`, the tree's node `number`, with its column in second place.
+
+    The node tries `rules.tried` random columns, and then more for as long as none has a cut that passes.
+    """
+    gain, winner, last, turned = 0.0, 0, ZERO, False
+    offers, at_root, turns, n_columns = space.offers, space.at_root, space.turns, len(bag.columns)
+    if rank < len(bag.Y) and not (rank and rules.singular_ok):
+        return gain, winner, last, turned
+    for j in range(n_columns):
+        offers[j], turns[j], at_root[j] = 0.0, j, at_root[j] if number else 0.0
+    for turn in range(n_columns):
+        if 0 < rules.tried < n_columns:
+            if turn >= rules.tried and gain >= bag.critical[rank, this["size"]]:
+                break
+            drawn = turn + int(uniform(bag.key, number * n_columns + turn) * (n_columns - turn))
+            turns[turn], turns[drawn] = turns[drawn], turns[turn]
+        j = turns[turn]
+        offers[j], position, missing_first = _offer(bag, rules, space, this, rank, j)
+        if number == 0:
             at_root[j] = offers[j]
         # A tie goes to the predictor that cut the root better, which no order of columns can change.
         stronger = rules.ignore_column_order and at_root[j] > at_root[winner] + TIE
         if offers[j] > (gain - TIE if stronger else gain + TIE):
-            gain, winner, last = offers[j], j, position
-    return gain, winner, last
+            gain, winner, last, turned = offers[j], j, position, missing_first
+    return gain, winner, last, turned
+
+
+@inlined
+def _threshold(low: float, high: float, midpoint: bool) -> float:
+    """Return the threshold between two neighbours. If `high` is missing, every value goes left."""
+    halfway = low / 2 + high / 2
+    return np.inf if np.isnan(high) else halfway if midpoint and halfway < high else low
 
 
 @inlined
@@ -335,8 +280,11 @@ def _credit(
         if j == winner or (tied and _makes_cut(x, rows, space.place, middle)):
             sharers[count] = bag.columns[j]
             count += 1
+    share = 0.0 if len(bag.focus) else this["size"] / tree.nodes[tree.root]["size"]
+    for k in range(this["count"] if len(bag.focus) else 0):
+        share += bag.focus[space.order[0, this["start"] + k]]
     for j in range(count):
-        tree.scores[sharers[j]] += this["size"] / tree.nodes[tree.root]["size"] * gain / count
+        tree.scores[sharers[j]] += share * gain / count
 
 
 @lean_kernel
@@ -369,26 +317,31 @@ def cut(
             bag, order[0][start:stop], size, may_cut and size > rules.small, tree.means[node], space.Z
         )
         visits -= (stop - start) * (rank + 1) * (n_columns + len(bag.Y))
-        gain, winner, last = _best_cut(bag, rules, space, this, rank, node == tree.root)
+        gain, winner, last, turned = _best_cut(bag, rules, space, this, rank, node - tree.root)
         if gain < bag.critical[rank, size] or (gain > PERFECT and not rules.singular_ok):
             this["feature"], this["left"], this["right"] = LEAF, LEAF, LEAF
-            this["threshold"], this["wilks"] = 0.0, np.nan
+            this["threshold"], this["wilks"], this["missing_left"] = 0.0, np.nan, False
             for k in range(start, stop):
                 space.home[order[0, k]] = node
             space.closed[n_closed], n_closed = node, n_closed + 1
             continue
 
         x, rows = bag.values[bag.columns[winner]], order[winner][start:stop]
-        halfway = x[rows[last]] / 2 + x[rows[last + 1]] / 2
-        this["threshold"] = halfway if rules.midpoint and halfway < x[rows[last + 1]] else x[rows[last]]
+        has_missing = np.isnan(x[rows[-1]])
+        if turned:
+            missing_first(x, rows, space.turned)
+            rows = space.turned[: len(rows)]
+        this["threshold"] = _threshold(x[rows[last]], x[rows[last + 1]], rules.midpoint)
         this["feature"], this["wilks"] = bag.columns[winner], 1 - gain if gain <= PERFECT else 0.0
         larger = _divide(bag, space, nodes, node, n_nodes, rows, last)
+        # Where training had no missing value to learn from, a new one follows most of the rows.
+        this["missing_left"] = turned if has_missing else nodes[n_nodes]["size"] == larger
         space.work[n_work], space.work[n_work + 1] = n_nodes, n_nodes + 1
         n_nodes, n_work = n_nodes + 2, n_work + 2
         if not (rules.credit_once and _is_repeat(nodes, node, tree.root, rows, space.buckets)):
             _credit(bag, rules, space, tree, this, winner, gain)
         # Two small children need only one list of their rows.
         for j in range(n_columns if larger > rules.small else 1):
-            if j != winner:
+            if j != winner or turned:
                 _partition(order[j][start:stop], space.place, start + last + 1, space.spare)
     return n_nodes, n_work, n_closed

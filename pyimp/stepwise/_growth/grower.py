@@ -1,12 +1,12 @@
 """Growing trees: rounds of cutting and merging on presorted columns."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyimp.stepwise._cutting import NODE, Bag, GrowingTree, Space, arrange, cut
-from pyimp.stepwise._merging import Candidates, merge, plan, reach
+from pyimp.stepwise._growth.cutting import NODE, Bag, GrowingTree, Space, arrange, cut
+from pyimp.stepwise._growth.merging import Candidates, merge, plan, reach
 from pyimp.stepwise._rules import TreeRules, critical_gains
 from pyimp.stepwise._trees import ClusterTrees
 from pyimp.trees.table import NodeTable
@@ -27,6 +27,8 @@ class Sample:
     Y : float64 ndarray of shape (n_responses, n_rows)
         ``(response - origin) / unit``, which lies within -2 and 2 whatever the user's units.
     origin, unit : float64 ndarray of shape (n_responses,)
+    counted : bool ndarray of shape (n_rows,)
+        The rows that count in the importance; empty if all do.
     """
 
     values: np.ndarray
@@ -34,6 +36,7 @@ class Sample:
     Y: np.ndarray
     origin: np.ndarray
     unit: np.ndarray
+    counted: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=bool))
 
     def __sizeof__(self) -> int:
         # This is how joblib sees that the object is large, and so sends it to a cluster once.
@@ -49,8 +52,12 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> "Sample":
         """Return the sample that lists `rows` one by one."""
-        values = self.values.take(rows, axis=1)
-        return replace(self, values=values, presorted=_presort(values), Y=self.Y.take(rows, axis=1))
+        counted = self.counted[rows] if len(self.counted) else self.counted
+        return replace(self.with_values(self.values.take(rows, 1)), Y=self.Y.take(rows, 1), counted=counted)
+
+    def with_values(self, values: np.ndarray) -> "Sample":
+        """Return the sample with other predictors."""
+        return replace(self, values=values, presorted=_presort(values))
 
     def content_order(self) -> np.ndarray:
         """List the columns in an order that depends on their ups and downs, not on where they stand."""
@@ -91,18 +98,23 @@ class Grower:
             gains=np.empty(n),
             offers=np.empty(n_columns),
             at_root=np.empty(n_columns),
+            turns=np.empty(n_columns, dtype=np.int64),
+            turned=np.empty(n, dtype=np.uint32),
             spare=np.empty((3, max(n, n_columns)), dtype=np.int32),
             buckets=np.full(n, -1, dtype=np.int32),
         )
 
-    def grow(self, columns: np.ndarray, drawn: np.ndarray) -> None:
+    def grow(self, columns: np.ndarray, drawn: np.ndarray, key: int = 0) -> None:
         """Add the tree of these columns and these rows, of which there are as many as in the sample."""
         sample, space, root = self._sample, self._space, self._n_nodes
         if self._rules.between_ties:
             sample, drawn = sample.take(drawn), np.arange(len(drawn))
             space.place[:] = drawn
         counts = np.bincount(drawn, minlength=len(drawn)).astype(np.float64)
-        bag = Bag(sample.values, sample.presorted, sample.Y, counts, np.array(columns), self._critical)
+        focus = counts[: len(sample.counted)] * sample.counted
+        focus /= focus.sum() or 1
+        data = (sample.values, sample.presorted, sample.Y)
+        bag = Bag(*data, counts, np.array(columns), self._critical, focus, key)
         space.home[:] = np.where(counts, root, -1)
         self._reserve(1)
         node = self._nodes[root]
@@ -126,7 +138,9 @@ class Grower:
         """Return the trees grown so far."""
         nodes, sample = self._nodes[: self._n_nodes], self._sample
         table = NodeTable(
-            **{name: nodes[name].copy() for name in ("feature", "threshold", "left", "right")},
+            **{
+                name: nodes[name].copy() for name in ("feature", "threshold", "left", "right", "missing_left")
+            },
             value=self._means[: self._n_nodes] * sample.unit + sample.origin,
             roots=np.array(self._roots, dtype=np.int32),
         )
@@ -163,3 +177,13 @@ class Grower:
         queue[-len(closed) :] = closed
         self._n_nodes, n_work = merge(bag, self._space, tree, pool, candidates[order], queue, self._n_nodes)
         return n_work
+
+
+def grow_tree(sample: Sample, rules: TreeRules) -> ClusterTrees:
+    """Return the one tree of all rows and columns."""
+    n_features, n_rows = sample.values.shape
+    grower = Grower(sample, rules, n_features)
+    grower.grow(
+        sample.content_order() if rules.ignore_column_order else np.arange(n_features), np.arange(n_rows)
+    )
+    return grower.trees()

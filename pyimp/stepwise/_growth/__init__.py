@@ -1,0 +1,1 @@
+"""Growing one tree: the compiled phases, and the loop that runs them."""
