@@ -6,6 +6,7 @@ from . import simulate as simulate
 from . import stepwise as stepwise
 from . import workflow as workflow
 from .evaluation import Importance as Importance
+from .multiway import NPLS as NPLS
 from .multiway import PCA as PCA
 from .multiway import Constraint as Constraint
 from .multiway import FitWarning as FitWarning

@@ -5,6 +5,7 @@ from pyimp.multiway._base import Decomposition as Decomposition
 from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._constraints import match_constraints as match_constraints
 from pyimp.multiway._diagnostics import FitWarning, core_consistency
+from pyimp.multiway._npls import NPLS
 from pyimp.multiway._parafac import Parafac
 from pyimp.multiway._parafac2 import Parafac2
 from pyimp.multiway._pca import PCA
@@ -13,6 +14,7 @@ from pyimp.multiway._tensorly import solver_kind as solver_kind
 
 __all__ = [
     "DEGENERATE",
+    "NPLS",
     "PCA",
     "Constraint",
     "FitWarning",

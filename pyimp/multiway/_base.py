@@ -1,4 +1,4 @@
-"""What the three decompositions share as estimators, and what Parafac and Parafac2 share as models."""
+"""What the decompositions share as estimators, and what Parafac and Parafac2 share as models."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -30,12 +30,13 @@ R_TOL, R_MAX_ITER = 1e-4, 500
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """A transformer from multiway samples to their weights on a few components.
 
-    A subclass says what it offers: with `ragged`, samples may differ in their number of rows, and with
-    `unfolded`, all the cells of a sample form one mode.
+    A subclass says what it offers: with `ragged`, samples may differ in their number of rows; with
+    `unfolded`, all the cells of a sample form one mode; and with `supervised`, the fit sees the response.
     """
 
     ragged: ClassVar[bool] = False
     unfolded: ClassVar[bool] = False
+    supervised: ClassVar[bool] = False
     n_components: int
     weights_: dict[str, np.ndarray]
     shared_modes_: tuple[str, ...]
@@ -48,8 +49,8 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Refuse faulty options, and return what limits the number of components, with each limit."""
 
     @abstractmethod
-    def _fit(self, samples: Samples) -> None:
-        """Fit checked samples."""
+    def _fit(self, samples: Samples, y: Any) -> None:
+        """Fit checked samples, and if `supervised` their response."""
 
     @abstractmethod
     def _project(self, X: Any) -> np.ndarray:
@@ -69,14 +70,17 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to `X`, which has samples on axis 0 and NaN in missing cells. `y` is ignored."""
-        for fault in self.fit_quietly(X).faults().values():
+        for fault in self.fit_quietly(X, y).faults().values():
             warnings.warn(f"{type(self).__name__} {fault}", FitWarning, stacklevel=2)
         return self
 
-    def fit_quietly(self, X: Any, name: str = "n_components") -> Self:
-        """Fit with no `FitWarning`, for a caller that reports the `faults`. `name` is as in `check`."""
+    def fit_quietly(self, X: Any, y: Any = None, *, name: str = "n_components") -> Self:
+        """Fit with no `FitWarning`, for a caller that reports the `faults`. `name` is as in `check`.
+
+        If the model is `supervised`, `y` holds numbers or class indicators, in the order of the samples.
+        """
         self.check(samples := self._read(X), name)
-        self._fit(samples)
+        self._fit(samples, y)
         X, (first, *others) = samples.values, samples.axes
         self.sample_shape_ = X[0].shape[self.ragged :]
         self.n_features_in_ = int(np.prod(self.sample_shape_))
@@ -91,13 +95,17 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Fit the model, and return the fitted weights of the samples, (n_samples, n_components)."""
         samples = self._read(X)
         samples.check_order()
-        return self.fit(samples).weights_["samples"].copy()
+        return self.fit(samples, y).weights_["samples"].copy()
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the weights of new samples, (n_samples, n_components), each found by itself.
 
         Labelled modes and levels are matched to those of the fit, in `axes_`.
         """
+        return self._scores_of(X)
+
+    def _scores_of(self, X: Any) -> np.ndarray:
+        """Return what `transform` does, as an array whatever ``set_output`` says."""
         check_is_fitted(self)
         samples = self._read(X, like=self.axes_)
         samples.check_order()
@@ -145,6 +153,13 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
+
+
+def centred_limit(X: Any) -> dict[str, int]:
+    """Return how many components the samples can carry once they are centred, as `_check` does."""
+    if len(X) > 1 and np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
+        raise ValueError(f"All samples of {term('X')} are equal, so there are no components to find.")
+    return {f"n_samples={len(X)} and n_features={X[0].size}, once centred,": min(len(X) - 1, X[0].size)}
 
 
 def leading_signs(rows: np.ndarray) -> np.ndarray:

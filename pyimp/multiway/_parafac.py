@@ -1,6 +1,7 @@
 """The Parafac estimator."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Parafac(Alternating):
             samples
         )
 
-    def _fit(self, samples: Samples) -> None:
+    def _fit(self, samples: Samples, y: Any) -> None:
         X, settings = np.asarray(samples.values), self._settings()
         modes, (total, cells) = self._modes(samples), sum_of_squares(X)
         # Only pyimp's search damps the weights around gaps, and new samples are placed as the fitted were.

@@ -74,7 +74,7 @@ class Parafac2(Alternating):
         _check_rows(samples.values, first, _g_mode(first, int(self.n_components)).rank)
         return {f"slices with {columns} columns": columns} | limits
 
-    def _fit(self, samples: Samples) -> None:
+    def _fit(self, samples: Samples, y: Any) -> None:
         X, settings = samples.values, self._settings()
         first = self._constraints(samples)["A"]
         modes = [_g_mode(first, settings.rank), *self._modes(samples)]

@@ -11,8 +11,7 @@ from pyimp._input.cells import KEPT_CELLS, blocks, sum_of_squares
 from pyimp._input.options import check_choice
 from pyimp._input.samples import Samples
 from pyimp._runtime.random import NumpySource
-from pyimp._runtime.wording import term
-from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, leading_signs
+from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, centred_limit, leading_signs
 from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._diagnostics import generalised_cv
 from pyimp.multiway._kernels import solve_levels
@@ -69,11 +68,9 @@ class PCA(Decomposition):
     def _check(self, samples: Samples) -> dict[str, int]:
         X = samples.values
         check_choice(self.rotation, "rotation", ("unrotated", "varimax"))
-        if len(X) > 1 and np.array_equal(np.fmin.reduce(X), np.fmax.reduce(X), equal_nan=True):
-            raise ValueError(f"All samples of {term('X')} are equal, so there are no components to find.")
-        return {f"n_samples={len(X)} and n_features={X[0].size}, once centred,": min(len(X) - 1, X[0].size)}
+        return centred_limit(X)
 
-    def _fit(self, samples: Samples) -> None:
+    def _fit(self, samples: Samples, y: Any) -> None:
         X = np.asarray(samples.values)
         rank, order = int(self.n_components), _r_order(X.shape[1:])
         (mean, total), cells = spread(X), sum_of_squares(X)[1]

@@ -138,7 +138,7 @@ def fit_components(template: Decomposition, values: Values, source: RandomSource
     """Fit a clone of a component model in silence, with any starts from `source`, which it does not keep."""
     seeds = parameters_named(template, "random_state")
     model = clone(template).set_params(**dict.fromkeys(seeds, source))
-    return model.fit_quietly(values, "nfac").set_params(**dict.fromkeys(seeds))
+    return model.fit_quietly(values, name="nfac").set_params(**dict.fromkeys(seeds))
 
 
 def _decompose(study: Study, options: CPFAOptions, draw: Draw) -> tuple[Preprocessor, dict[int, Features]]:

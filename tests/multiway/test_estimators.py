@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from pyimp._input import cells
 from pyimp.multiway import (
     DEGENERATE,
+    NPLS,
     PCA,
     Constraint,
     FitWarning,
@@ -33,8 +34,8 @@ def case(request):
     return Parafac(random_state=0) if request.param == "parafac" else PCA(), parafac_data()[0]
 
 
-@parametrize_with_checks([PCA(1)])
-def test_pca_keeps_the_estimator_contract(estimator, check):
+@parametrize_with_checks([PCA(1), NPLS(1, family="gaussian")])
+def test_models_of_a_matrix_keep_the_estimator_contract(estimator, check):
     check(estimator)
 
 

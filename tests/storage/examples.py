@@ -56,6 +56,7 @@ def fitted(given):
             "parafac": pyimp.Parafac(2, constraints={"A": smooth}, random_state=0).fit(cube.X),
             "parafac2": pyimp.Parafac2(2, random_state=0).fit(given["slices"].X),
             "pca": pyimp.PCA(2, rotation="varimax").fit(cube.X),
+            "npls": pyimp.NPLS(2).fit(X, y),
             "sca": pyimp.SCA().fit(frame, flow),
             "sce": forest,
             "summary": forest.summary(),

@@ -6,13 +6,13 @@ from typing import Any
 from pandas import DataFrame
 
 from pyimp._input.samples import Axis
-from pyimp.multiway import PCA, Constraint, Parafac, Parafac2
-from pyimp.storage._schema import Matrix, Record, Schema, Vector
+from pyimp.multiway import NPLS, PCA, Constraint, Parafac, Parafac2
+from pyimp.storage._schema import Floats, Labels, Matrix, Record, Schema, Vector
 
 OUTPUT_CONFIG = {"_sklearn_output_config": dict[str, str]}  # What a transformer's set_output leaves.
 
 _SEARCH = {"n_components constraints n_starts tol max_iter solver random_state r_compatible": Any}
-_FITTED: dict[str, Any] = {
+_SHARED: dict[str, Any] = {
     "weights_": dict[str, Matrix],
     "shared_modes_": tuple[str, ...],
     "sample_shape_": tuple[int, ...],
@@ -20,8 +20,15 @@ _FITTED: dict[str, Any] = {
     "sample_labels_": list | None,
     "converged_": bool,
     "n_iter_ n_features_in_": int,
-    "edf_": dict[str, float],
-    "sse_ r2_ gcv_ core_consistency_ triple_cosine_ damping_": float,
+    "sse_ r2_ gcv_ core_consistency_ triple_cosine_": float,
+}
+_FITTED = _SHARED | {"edf_": dict[str, float], "damping_": float}
+_REGRESSION: dict[str, Any] = {
+    "mean_ coef_": Floats,
+    "y_mean_ y_r2_": Vector,
+    "y_loadings_ fill_patterns_": Matrix,
+    "vip_": dict[str, Floats],
+    "classes_": Labels | None,
 }
 
 SCHEMAS = {
@@ -32,6 +39,7 @@ SCHEMAS = {
     ),
     "axis": Schema(Axis, {"name": Any, "labels": list | None}),
     "pca": Schema(PCA, {"n_components rotation": Any}, _FITTED | {"mean_": Vector}, OUTPUT_CONFIG),
+    "npls": Schema(NPLS, {"n_components family": Any}, _SHARED | _REGRESSION, OUTPUT_CONFIG),
     "parafac": Schema(Parafac, _SEARCH, _FITTED | {"solver_": str, "nonneg_samples_": bool}, OUTPUT_CONFIG),
     "parafac2": Schema(
         Parafac2,
