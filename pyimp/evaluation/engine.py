@@ -1,43 +1,42 @@
 """The loop over features, shuffles and rows."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
-from pyimp.evaluation.losses import Loss, RankLoss, RowLoss, SampleLoss
+from pyimp.evaluation.jackknife import MOST_SHUFFLES, Later, jackknife
+from pyimp.evaluation.judge import Predicted, judged, sampler_error
+from pyimp.evaluation.losses import Loss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL, Table
 from pyimp.evaluation.models.evaluators import Evaluator, Outputs, StackedEvaluator
 from pyimp.evaluation.models.linear import LinearEvaluator
 from pyimp.evaluation.models.rewalk import MAX_SHUFFLES
-from pyimp.evaluation.response import Truth
-from pyimp.evaluation.samplers import Sampler
+from pyimp.evaluation.samplers import Sampler, StandIn
 from pyimp.evaluation.tally import Design, Rise, Tally
 
 _TASK_CELLS = 2**23  # What a task may hold, or its share of a third of the table if that is more.
 _TASK_FEATURES = 64
 _CACHED_CELLS = 2**15
+_KEPT_CELLS = 2**24  # Predictions that a result may keep until its standard errors are asked for.
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that a worker needs.
-
-    `sampler` makes the sampler of some columns. `measure` fills in `intact`, each loss before shuffling.
-    """
+    """All that a worker needs. `sampler` makes the sampler of some columns."""
 
     evaluator: Evaluator
     table: Table
     sampler: Callable[[np.ndarray], Sampler]
     losses: Sequence[Loss]
-    truth: Truth
     design: Design
-    intact: Sequence[np.ndarray] = ()
 
     def __sizeof__(self) -> int:
         """Tell joblib that this is large, so that a cluster receives it once and not with each task."""
@@ -54,6 +53,19 @@ class _Plan:
     shuffles: int
     rows: int
     span: int
+    keeps: bool
+
+
+class _Intact(NamedTuple):
+    predicted: Predicted
+    losses: list[np.ndarray]
+
+
+class Measured(NamedTuple):
+    """One feature's rise in each loss, and the share of its variance that the other features predict."""
+
+    rises: list[Rise]
+    explained: float
 
 
 def draw_donors(n_rows: int, n_repeats: int, source: RandomSource) -> np.ndarray:
@@ -68,43 +80,46 @@ def draw_donors(n_rows: int, n_repeats: int, source: RandomSource) -> np.ndarray
 
 
 def measure(
-    job: Job, features: Sequence[np.ndarray], workers: Workers
-) -> tuple[np.ndarray, list[list[Rise]]]:
-    """Return each intact loss, and for each feature (a set of columns) the rise in each loss."""
-    n_rows, evaluator = job.table.n_rows, job.evaluator
+    job: Job, features: Sequence[np.ndarray], workers: Workers | None
+) -> tuple[list[Any], list[Measured]]:
+    """Return each intact loss, and what shuffling does to each feature (a set of columns).
+
+    Without `workers`, all is done at once in this thread.
+    """
+    n_rows, evaluator, truth = job.table.n_rows, job.evaluator, job.design.truth
     outputs = _joined([evaluator.intact(rows) for rows in chunks(n_rows, evaluator.capacity)], axis=0)
-    if "value" in outputs and outputs["value"].shape != job.truth.y.shape:
+    if "value" in outputs and outputs["value"].shape != truth.y.shape:
         raise ValueError(
-            f"y has {job.truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[1]}."
+            f"y has {truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[1]}."
         )
-    intact = [_intact_loss(job, loss, outputs) for loss in job.losses]
+    predicted = Predicted({name: array[None] for name, array in outputs.items()}, 1, _data(job, None, None))
+    intact = _Intact(predicted, [judged(loss, predicted, truth)[0] for loss in job.losses])
+    baselines = [
+        each if isinstance(loss, SampleLoss) else truth.weights @ each
+        for loss, each in zip(job.losses, intact.losses, strict=True)
+    ]
     width = sum(array.size for array in outputs.values()) // n_rows
-    plan = _plan(job, width, "complete" in outputs)
-    job = dataclasses.replace(job, intact=intact)
-    del outputs
+    plan = _plan(job, width, "complete" in outputs, len(features))
+    if workers is None:
+        return baselines, _run(job, plan, intact, features)
     n_tasks = _count_tasks(job, plan, width, len(features), workers.count)
     # Dealt like cards, since neighbouring features tend to cost alike.
     tasks = ((features[first::n_tasks],) for first in range(n_tasks))
-    rises: list[list[Rise]] = [[] for _ in features]
-    results = workers.map(
-        _run,
-        tasks,
-        shared=(job, plan),
-        total=n_tasks,
-        description="Shuffling",
-    )
+    results = workers.map(_run, tasks, shared=(job, plan, intact), total=n_tasks, description="Shuffling")
+    measured: list[Any] = [None] * len(features)
     for first, result in enumerate(results):
-        rises[first::n_tasks] = result
-    return np.array([job.truth.weights @ each if each.ndim else each for each in intact]), rises
+        measured[first::n_tasks] = result
+    return baselines, measured
 
 
-def _plan(job: Job, width: int, omits_rows: bool) -> _Plan:
+def _plan(job: Job, width: int, omits_rows: bool, n_features: int) -> _Plan:
     n_repeats, n_rows = job.design.donors.shape
     needs_all_rows = omits_rows or any(not isinstance(loss, RowLoss) for loss in job.losses)
     most = max(1, _TASK_CELLS // (8 * n_rows * max(1, width))) if needs_all_rows else n_repeats
     shuffles = _even(n_repeats, 1 if job.evaluator.by_copy else min(most, MAX_SHUFFLES))
     rows = _even(n_rows, max(1, job.evaluator.capacity // shuffles))
-    return _Plan(shuffles, rows, n_rows if needs_all_rows else rows)
+    keeps = n_features * n_rows * min(n_repeats, MOST_SHUFFLES) * (width + 1) <= _KEPT_CELLS
+    return _Plan(shuffles, rows, n_rows if needs_all_rows else rows, keeps)
 
 
 def _even(count: int, most: int) -> int:
@@ -130,93 +145,111 @@ def _joined(parts: Sequence[Outputs], axis: int) -> Outputs:
     return {name: np.concatenate([part[name] for part in parts], axis=axis) for name in parts[0]}
 
 
-def _intact_loss(job: Job, loss: Loss, outputs: Outputs) -> np.ndarray:
-    if not isinstance(loss, SampleLoss):
-        return _row_losses(loss, {name: array[None] for name, array in outputs.items()}, job.truth, ALL)[0]
-    return np.array(_sample_loss(job, loss, outputs, lambda: job.table.stack(ALL, 1, [])))
+def _data(job: Job, sampler: Sampler | None, donors: Any) -> Any:
+    """Return the function that builds shuffled rows, if a scorer needs them."""
+    return (
+        None
+        if all(loss.output for loss in job.losses)
+        else functools.partial(_rows, job.table, sampler, donors)
+    )
 
 
-def _row_losses(loss: RowLoss | RankLoss, outputs: Outputs, truth: Truth, rows: slice) -> np.ndarray:
-    if isinstance(loss, RowLoss):
-        losses = loss.function(outputs[loss.output], truth.y[rows])
-    elif "complete" not in outputs:
-        losses = loss.function(outputs[loss.output], truth)
-    else:
-        weights = outputs["complete"] * truth.weights / _complete_weight(outputs, truth)[:, None]
-        pairs = zip(outputs[loss.output], weights, strict=True)
-        losses = np.vstack(
-            [loss.function(S[None], dataclasses.replace(truth, weights=own)) for S, own in pairs]
-        )
-    if "complete" in outputs:
-        losses = losses * outputs["complete"] / _complete_weight(outputs, truth)[..., None]
-    return np.ascontiguousarray(losses, dtype=np.float64)
-
-
-def _complete_weight(outputs: Outputs, truth: Truth) -> np.ndarray:
-    weight = outputs["complete"] @ truth.weights
-    if not weight.all():
-        raise ValueError(
-            'With prediction_for_missing="omitted" no row is left, intact or shuffled. Fill the gaps.'
-        )
-    return weight
-
-
-def _sample_loss(job: Job, loss: SampleLoss, outputs: Outputs, data: Callable[[], object]) -> float:
-    truth, judged = job.truth, outputs[loss.output] if loss.output else data()
-    counts = outputs.get("complete", np.ones(len(truth.y), dtype=bool))
-    # A scorer that calls the model gets the rows without a response too, with the weight 0.
-    counts = counts & truth.known if loss.output and truth.known is not None else counts
-    if not counts.all():
-        _complete_weight({"complete": counts}, truth)
-        kept = np.flatnonzero(counts)
-        judged = outputs[loss.output][kept] if loss.output else job.table.take(judged, kept)
-        truth = truth.take(kept)
-    value = np.asarray(loss.function(judged, truth))
-    if value.size != 1 or value.dtype.kind not in "biuf":
-        raise ValueError(f"A custom loss or scorer must return one number; got {value!r}.")
-    return loss.sign * float(value.item())
+def _rows(
+    table: Table, sampler: Sampler | None, donors: np.ndarray, shuffle: int, rows: np.ndarray | None
+) -> Any:
+    data = table.stack(ALL, 1, [sampler.replacement(donors[[shuffle]], ALL)] if sampler else [])
+    return data if rows is None else table.take(data, rows)
 
 
 def _predicted(
-    job: Job, plan: _Plan, samplers: list[Sampler], donors: np.ndarray, span: slice
+    job: Job, plan: _Plan, samplers: Sequence[Sampler], donors: Sequence[np.ndarray], span: slice
 ) -> Iterator[Outputs]:
     """Yield each sampler's outputs on the rows `span`, whose `donors` these are."""
 
     def block(part: slice) -> Iterator[Outputs]:
-        rows = slice(span.start + part.start, span.start + part.stop)
-        return job.evaluator.replaced(rows, (each.replacement(donors[:, part], rows) for each in samplers))
+        rows, pairs = (
+            slice(span.start + part.start, span.start + part.stop),
+            zip(samplers, donors, strict=True),
+        )
+        return job.evaluator.replaced(rows, (each.replacement(own[:, part], rows) for each, own in pairs))
 
-    parts = chunks(donors.shape[1], plan.rows)
+    parts = chunks(span.stop - span.start, plan.rows)
     if len(parts) == 1:
         return block(parts[0])
     return (_joined(pieces, axis=1) for pieces in zip(*(list(block(part)) for part in parts), strict=True))
 
 
-def _run(job: Job, plan: _Plan, features: Sequence[np.ndarray]) -> list[list[Rise]]:
+def _stand_ins(job: Job, plan: _Plan, samplers: list[Sampler]) -> list[StandIn | None]:
+    """Return the stand-ins for the response, which learn from one more prediction with typical values."""
+    blank = [each.stand_in for each in samplers if each.stand_in]
+    if not blank:
+        return [None] * len(samplers)
+    plan = dataclasses.replace(plan, rows=min(job.table.n_rows, plan.rows * plan.shuffles))
+    predicted = _predicted(job, plan, samplers, [each.typical for each in blank], slice(0, job.table.n_rows))
+    return [each.informed(outputs) for each, outputs in zip(blank, predicted, strict=True)]
+
+
+class _Ledger:
+    """All that is noted of one feature."""
+
+    def __init__(self, job: Job, intact: _Intact, sampler: Sampler, stand_in: StandIn | None) -> None:
+        self.job, self.intact, self.sampler, self.stand_in = job, intact, sampler, stand_in
+        self.tallies: list[Any] = [
+            [] if isinstance(loss, SampleLoss) else Tally(job.design, each)
+            for loss, each in zip(job.losses, intact.losses, strict=True)
+        ]
+        self.resamples = any(isinstance(loss, SampleLoss) and not loss.is_table for loss in job.losses)
+        self.kept: list[Predicted] = []
+
+    def add(self, predicted: Predicted, shared: np.ndarray, shuffles: slice, span: slice) -> None:
+        """Note the losses of some shuffles on some rows."""
+        for loss, tally in zip(self.job.losses, self.tallies, strict=True):
+            losses = judged(loss, predicted, self.job.design.truth, span)
+            if self.stand_in:
+                intact = self.intact.predicted.within(span)
+                losses = losses - sampler_error(loss, predicted, intact, self.stand_in, shuffles.start, span)
+            if isinstance(tally, Tally):
+                tally.add_rows(losses, shared, shuffles, span)
+            else:
+                tally.append(losses)
+        if self.resamples:
+            self.kept += map(predicted.one, range(min(predicted.count, MOST_SHUFFLES - len(self.kept))))
+
+    def close(self, keeps: bool) -> Measured:
+        """Return the outcome. Resampling is slow, so it waits if the result `keeps` the predictions."""
+        design, rises = self.job.design, []
+        for loss, tally, intact in zip(self.job.losses, self.tallies, self.intact.losses, strict=True):
+            if not isinstance(loss, SampleLoss):
+                rises.append(tally.rise(has_donors=self.stand_in is None))
+                continue
+            rise = Rise((np.concatenate(tally) - intact).reshape(len(design.donors), -1))
+            if not loss.is_table and design.n_units > 1:
+                se = functools.partial(
+                    jackknife, loss, self.kept, self.intact.predicted, float(intact), design, self.stand_in
+                )
+                rise = Rise(
+                    rise.by_class,
+                    se if keeps else np.asarray(Later([se], "A loss"))[0],
+                    design.blocks.max(),
+                    design.is_serial,
+                )
+            rises.append(rise)
+        return Measured(rises, self.sampler.explained)
+
+
+def _run(job: Job, plan: _Plan, intact: _Intact, features: Sequence[np.ndarray]) -> list[Measured]:
     samplers = [job.sampler(columns) for columns in features]
-    tallies = [[Tally(job.design, each) for each in job.intact] for _ in samplers]
+    ledgers = [
+        _Ledger(job, intact, *each) for each in zip(samplers, _stand_ins(job, plan, samplers), strict=True)
+    ]
     for shuffles in chunks(len(job.design.donors), plan.shuffles):
         for span in chunks(job.table.n_rows, plan.span):
-            donors = job.design.donors[shuffles, span].astype(np.int64)
-            predicted = _predicted(job, plan, samplers, donors, span)
-            for sampler, own, outputs in zip(samplers, tallies, predicted, strict=True):
-                for loss, tally in zip(job.losses, own, strict=True):
-                    if not isinstance(loss, SampleLoss):
-                        tally.add_rows(_row_losses(loss, outputs, job.truth, span), donors, shuffles, span)
-                    else:
-                        tally.add_totals(_sample_losses(job, loss, outputs, sampler, donors), shuffles)
-    return [
-        [tally.rise(each.has_donors) for tally in own] for each, own in zip(samplers, tallies, strict=True)
-    ]
-
-
-def _sample_losses(
-    job: Job, loss: SampleLoss, outputs: Outputs, sampler: Sampler, donors: np.ndarray
-) -> list[float]:
-    def one(shuffle: int) -> float:
-        own = {name: array[shuffle] for name, array in outputs.items()}
-        return _sample_loss(
-            job, loss, own, lambda: job.table.stack(ALL, 1, [sampler.replacement(donors[[shuffle]], ALL)])
-        )
-
-    return [one(shuffle) for shuffle in range(len(donors))]
+            shared = job.design.donors[shuffles, span].astype(np.int64)
+            donors = [shared if each.donors is None else each.donors[shuffles, span] for each in samplers]
+            for ledger, own, outputs in zip(
+                ledgers, donors, _predicted(job, plan, samplers, donors, span), strict=True
+            ):
+                ledger.add(
+                    Predicted(outputs, len(own), _data(job, ledger.sampler, own)), shared, shuffles, span
+                )
+    return [ledger.close(plan.keeps) for ledger in ledgers]

@@ -65,7 +65,12 @@ def verdicts(
     t = np.divide(importance, se, out=np.full(len(se), np.nan), where=(se > 0) & (p_value is None))
     p_value = np.where(se == 0, 1.0, stdtr(df, -t)) if p_value is None else p_value
     adjusted, has_p = p_value.copy(), ~np.isnan(p_value)
-    if correction and has_p.any():
+    if (
+        correction == "holm"
+    ):  # statsmodels collects the garbage here, which can take longer than the shuffles.
+        order = np.argsort(p_value)[: has_p.sum()]
+        adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    elif correction and has_p.any():
         from statsmodels.stats.multitest import multipletests
 
         with np.errstate(divide="ignore"):  # Sidak's corrections take the logarithm of 1 - p.

@@ -58,15 +58,20 @@ class RowLoss:
     output: Output
     function: Callable[[np.ndarray, np.ndarray], np.ndarray]
     sign: int = 1
+    is_quadratic: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class SampleLoss:
-    """``sign * function(predicted, truth)`` of all rows at once; without an `output`, of the data itself."""
+    """``sign * function(predicted, truth)`` of all rows at once; without an `output`, of the data itself.
+
+    If it `is_table`, the function takes several shuffles, and returns a row of measures for each.
+    """
 
     output: Output | None
-    function: Callable[[Any, Truth], float]
+    function: Callable[[Any, Truth], Any]
     sign: int = 1
+    is_table: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -250,8 +255,8 @@ def _regression_loss(name: str, model: Model, truth: Truth) -> RowLoss:
         if not np.ptp(truth.y[truth.weights > 0], axis=0).all():
             raise ValueError("The score 'r2' is undefined, since y is constant. Use 'mse'.")
         variance = truth.weights @ (truth.y - truth.weights @ truth.y) ** 2
-        return RowLoss("value", lambda f, y: _over_responses((f - y) ** 2 / variance) - 1, -1)
-    return RowLoss("value", lambda f, y: _over_responses((f - y) ** 2), 1 if name == "mse" else -1)
+        return RowLoss("value", lambda f, y: _over_responses((f - y) ** 2 / variance) - 1, -1, True)
+    return RowLoss("value", lambda f, y: _over_responses((f - y) ** 2), 1 if name == "mse" else -1, True)
 
 
 def _custom(loss: CustomLoss, model: Model, scores: Output) -> SampleLoss:
@@ -263,6 +268,7 @@ def _custom(loss: CustomLoss, model: Model, scores: Output) -> SampleLoss:
         return SampleLoss(scores, classification)
     if loss.form == "regression":
         return SampleLoss(
-            "value", lambda f, truth: loss.function(truth.given, squeezed(f), truth.weights.copy())
+            "risk" if model.task == "survival" else "value",
+            lambda f, truth: loss.function(truth.given, squeezed(f), truth.weights.copy()),
         )
     return SampleLoss(None, functools.partial(call_scorer, model.guarded(loss.function), model.source), -1)

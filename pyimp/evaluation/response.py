@@ -32,6 +32,8 @@ class Truth:
         The responses as the user holds them, where `y` and `classes` cannot tell.
     known : bool ndarray of shape (n_rows,) or None
         Given if some rows are there only for the model to see. They have no weight, and another row's `y`.
+    expected : ndarray of shape (n_rows, n_columns) or None
+        Given if `y` is only a draw: its mean, or the probability of each class.
     """
 
     task: Task
@@ -41,6 +43,7 @@ class Truth:
     cost: np.ndarray | None = None
     held: np.ndarray | None = None
     known: np.ndarray | None = None
+    expected: np.ndarray | None = None
 
     @property
     def n_classes(self) -> int:

@@ -1,12 +1,18 @@
 """Running sums of the rises in a loss: enough for the importance, its split by class, and its test."""
 
+import functools
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyimp._runtime.kernels import kernel
+from pyimp.evaluation.models.data import ALL
 from pyimp.evaluation.response import Truth
+from pyimp.evaluation.serial import long_run_variance, memory
+
+_BLOCKS = 20
 
 
 @kernel
@@ -39,63 +45,114 @@ def _add_rises(
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Who gives to whom, with what weight.
+    """Who gives to whom, and which rows may depend on each other.
 
     Attributes
     ----------
     donors : ndarray of shape (n_repeats, n_rows)
-    weights, donor_weights : ndarray of shape (n_rows,)
-        A row's own weight, and the mean weight of the rows that it gives to.
-    strata : int64 ndarray of shape (n_rows,)
-        The true class, or 0 in a regression.
     clusters : int ndarray of shape (n_rows,) or None
-        Rows of one cluster may depend on each other.
-    n_units : int
-        The independent rows or clusters that have any weight.
+        Rows of one cluster may depend on each other. A unit is a cluster, or else a row.
+    times : ndarray of shape (n_rows,) or None
+        What sorts the rows by time. Without it, they may be in time order as they stand.
     """
 
     donors: np.ndarray
-    weights: np.ndarray
-    donor_weights: np.ndarray
-    strata: np.ndarray
-    n_strata: int
-    clusters: np.ndarray | None
-    n_units: int
+    truth: Truth
+    clusters: np.ndarray | None = None
+    times: np.ndarray | None = None
 
-    @classmethod
-    def of(cls, donors: np.ndarray, truth: Truth, clusters: np.ndarray | None) -> Self:
-        """Work out the rest from the shuffles, the responses and the clusters."""
-        weights = truth.weights
-        donor_weights = np.asarray(sum(np.bincount(each, weights) for each in donors)) / len(donors)
-        strata = np.zeros(len(weights), dtype=np.int64) if truth.classes is None else truth.y
-        n_units = np.count_nonzero(weights if clusters is None else np.bincount(clusters, weights))
-        return cls(donors, weights, donor_weights, strata, truth.n_classes, clusters, int(n_units))
+    @functools.cached_property
+    def donor_weights(self) -> np.ndarray:
+        """The mean weight of the rows that each row gives to."""
+        return np.asarray(sum(np.bincount(each, self.truth.weights) for each in self.donors)) / len(
+            self.donors
+        )
+
+    @functools.cached_property
+    def strata(self) -> np.ndarray:
+        """Each row's true class, or 0."""
+        return self.truth.y if self.truth.task == "classes" else np.zeros(len(self.truth.y), dtype=np.int64)
+
+    @functools.cached_property
+    def sequence(self) -> np.ndarray | slice:
+        """The units that have any weight, in time order."""
+        rows = np.flatnonzero(self.truth.weights)
+        rows = rows if self.times is None else rows[np.argsort(self.times[rows], kind="stable")]
+        if self.clusters is not None:
+            return pd.unique(self.clusters[rows])
+        return ALL if self.times is None and len(rows) == len(self.strata) else rows
+
+    @functools.cached_property
+    def n_units(self) -> int:
+        return len(self.strata) if isinstance(self.sequence, slice) else len(self.sequence)
+
+    @functools.cached_property
+    def is_sorted(self) -> bool:
+        """Whether each class makes one run, so that neighbours are alike for that reason alone."""
+        return (
+            self.clusters is None
+            and 0 < np.count_nonzero(np.diff(self.strata[self.sequence])) < self.truth.n_classes
+        )
+
+    def by_unit(self, by_row: np.ndarray) -> np.ndarray:
+        """Add up values within units."""
+        return by_row if self.clusters is None else np.bincount(self.clusters, by_row)
+
+    def series(self, by_row: np.ndarray) -> np.ndarray:
+        """Return weighted values by unit in time order, less what sorting by class explains."""
+        if self.is_sorted:
+            weights = self.truth.weights
+            means = np.bincount(self.strata, by_row) / np.maximum(np.bincount(self.strata, weights), 1e-300)
+            by_row = by_row - weights * means[self.strata]
+        return self.by_unit(by_row)[self.sequence]
+
+    @functools.cached_property
+    def is_serial(self) -> bool:
+        """Whether the response is correlated with that of earlier units."""
+        y = self.truth.y.reshape(len(self.strata), -1)[:, 0]
+        series = self.series(self.truth.weights * (y - self.truth.weights @ y))
+        size = np.abs(series).max()
+        return bool(size > 1e-9 * np.ptp(y) / len(y) and memory(series / size))
+
+    @functools.cached_property
+    def blocks(self) -> np.ndarray:
+        """Each row's block, a run of units in time order; -1 for rows without weight.
+
+        Single rows are cut into runs class by class, so that no block takes a whole class with it.
+        """
+        units = np.arange(len(self.by_unit(self.truth.weights)))
+        ordered, block = units[self.sequence], np.full(len(units), -1)
+        strata = pd.Series(self.strata[ordered] if self.clusters is None else 0 * ordered)
+        place = (strata.groupby(strata).cumcount() + 0.5) / strata.map(strata.value_counts())
+        count = min(len(ordered), _BLOCKS // 2 if self.is_serial else _BLOCKS)
+        block[ordered[np.argsort(place.to_numpy(), kind="stable")]] = (
+            np.arange(len(ordered)) * count // len(ordered)
+        )
+        return block if self.clusters is None else block[self.clusters]
 
 
 class Rise(NamedTuple):
     """One feature's rise in one loss, by shuffle and true class, and the standard error of its mean."""
 
     by_class: np.ndarray
-    se: float
+    se: Any = np.nan
+    df: int = 0
+    is_serial: bool = False
 
 
 class Tally:
-    """The sums for one feature and one loss. `intact` holds each row's loss, or the one loss of all rows."""
+    """The sums for one feature and one loss, whose value for each intact row is in `intact`."""
 
     def __init__(self, design: Design, intact: np.ndarray) -> None:
         self.design, self.intact, self.squares = design, intact, 0.0
-        self.by_class = np.zeros((len(design.donors), design.n_strata))
+        self.by_class = np.zeros((len(design.donors), design.truth.n_classes))
         self.received, self.donated = np.zeros((2, intact.size))
-
-    def add_totals(self, losses: list[float], shuffles: slice) -> None:
-        """Record a loss that has no value for each row, and so no split by class."""
-        self.by_class[shuffles, 0] = np.array(losses) - self.intact
 
     def add_rows(self, losses: np.ndarray, donors: np.ndarray, shuffles: slice, rows: slice) -> None:
         """Add losses of shape (n_shuffles, n_rows)."""
         # Copies, because worker processes receive read-only arrays, for which the kernel would compile again.
         intact, weights, strata = (
-            np.array(each[rows]) for each in (self.intact, self.design.weights, self.design.strata)
+            np.array(each[rows]) for each in (self.intact, self.design.truth.weights, self.design.strata)
         )
         self.squares += _add_rises(
             losses,
@@ -109,30 +166,30 @@ class Tally:
         )
 
     def rise(self, has_donors: bool) -> Rise:
-        """Return the outcome. Drawn categories, unlike shuffled values, owe nothing to a donor's data."""
-        if self.intact.ndim == 0 or self.design.n_units < 2:
-            return Rise(self.by_class, np.nan)
-        se = np.sqrt(self._variance(has_donors) * self.design.n_units / (self.design.n_units - 1))
-        # The same row can be predicted with other rounding in another stack, which is no evidence.
-        return Rise(self.by_class, 0.0 if se < 1e-14 * abs(self.design.weights @ self.intact) else se)
+        """Return the outcome, with the variance of the mean rise over new samples of rows.
 
-    def _variance(self, has_donors: bool) -> float:
-        """Return the variance of the mean rise over new samples of rows.
-
-        A rise depends on two rows, so any two rises that share a row are correlated. Summing by row counts
-        all those products, and each square twice. The rows' own variance is the floor.
+        A rise depends on its row and on its donor, so any two rises that share a row are correlated. Summing
+        by row counts all those products, and each square twice. The rows' own variance is the floor, and is
+        all of it where a stand-in for the response has cancelled the donors' part.
         """
-        design, n_repeats = self.design, len(self.by_class)
+        design, n_repeats, weights = self.design, len(self.by_class), self.design.truth.weights
+        if design.n_units < 2:
+            return Rise(self.by_class)
         mean = self.by_class.sum() / n_repeats
-        own = self.received / n_repeats - mean * design.weights
-        if not has_donors:
-            return self._sum_of_squares(own)
-        shared = own + self.donated / n_repeats - mean * design.donor_weights
-        squares = self.squares - mean * (
-            design.weights @ (2 * self.received - n_repeats * mean * design.weights)
+        parts, twice = [self.received / n_repeats - mean * weights], [0.0]
+        if has_donors:
+            parts.append(parts[0] + self.donated / n_repeats - mean * design.donor_weights)
+            squares = self.squares - mean * (weights @ (2 * self.received - n_repeats * mean * weights))
+            twice.append(squares / n_repeats**2)
+        variance = max(
+            each @ each - less for each, less in zip(map(design.by_unit, parts), twice, strict=True)
         )
-        return max(self._sum_of_squares(own), self._sum_of_squares(shared) - squares / n_repeats**2)
-
-    def _sum_of_squares(self, by_row: np.ndarray) -> float:
-        by_unit = by_row if self.design.clusters is None else np.bincount(self.design.clusters, by_row)
-        return float(by_unit @ by_unit)
+        variance, df, excess = variance * design.n_units / (design.n_units - 1), design.n_units - 1, 0.0
+        # The same row can be predicted with other rounding in another stack, which is no evidence.
+        if np.sqrt(variance) <= 1e-14 * abs(weights @ self.intact):
+            return Rise(self.by_class, 0.0, df)
+        if correlation := memory(design.series(parts[0]) / np.sqrt(variance)):
+            for series in map(design.series, parts):
+                slow, df = long_run_variance(series, correlation)
+                excess = max(excess, slow - series @ series)
+        return Rise(self.by_class, np.sqrt(variance + excess), df, correlation > 0)

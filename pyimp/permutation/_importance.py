@@ -1,49 +1,26 @@
 """Permutation importance of any fitted model."""
 
-import dataclasses
 import functools
-import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pyimp._input.options import check_count, check_workers, random_source
-from pyimp._runtime.memory import chunks
-from pyimp._runtime.random import RandomSource
-from pyimp._runtime.wording import either
-from pyimp.evaluation.conditional import Conditioner
+from pyimp.evaluation.conditioning.conditioner import Conditioner
+from pyimp.evaluation.conditioning.learners import check_learner
 from pyimp.evaluation.engine import Job, draw_donors, measure
-from pyimp.evaluation.gaps import Predictor, check_rule, gap_fill, refused_columns
-from pyimp.evaluation.learners import Learner, check_learner
-from pyimp.evaluation.losses import (
-    DEFAULT_LOSS,
-    Loss,
-    RowLoss,
-    SampleLoss,
-    build_loss,
-    demanded_task,
-    named_losses,
-)
-from pyimp.evaluation.models.audit import can_stack, choose_evaluator, finest_output
+from pyimp.evaluation.gaps import check_rule
+from pyimp.evaluation.losses import demanded_task, named_losses
 from pyimp.evaluation.models.describe import as_model
-from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, StackedEvaluator
-from pyimp.evaluation.models.model import Model
-from pyimp.evaluation.ranks import concordance
-from pyimp.evaluation.response import Response, describe_response
-from pyimp.evaluation.result import IN_SAMPLE, Importance, LossRise, named
+from pyimp.evaluation.result import IN_SAMPLE, Importance
 from pyimp.evaluation.samplers import Sampler
-from pyimp.evaluation.tally import Design, Rise
+from pyimp.evaluation.tally import Design
+from pyimp.permutation._binding import Judging, without_unneeded
 from pyimp.permutation._features import choose_features, find_columns
-from pyimp.permutation._rows import (
-    Rows,
-    gather_rows,
-    judges_itself,
-    stored_rows,
-    training_rows,
-    training_table,
-    with_role,
-)
+from pyimp.permutation._rows import gather_rows, judges_itself, stored_rows, with_role
+from pyimp.permutation._summary import summarised
+from pyimp.permutation._training import is_in_sample, learning_rows, training_responses
 
 
 def permutation_importance(
@@ -146,8 +123,10 @@ def permutation_importance(
     1   x1         0.0  0.0
     """
     n_repeats, source = check_count(n_repeats, "n_repeats"), random_source(random_state)
-    asked, rule = named_losses(loss), check_rule(prediction_for_missing)
-    learner = None if conditional is None else check_learner(conditional, source.seed(0))
+    judging = Judging(named_losses(loss), check_rule(prediction_for_missing), prior, cost)
+    learner, workers = check_learner(conditional, source.seed(0)), check_workers(n_jobs, progress)
+    if categorical_features is not None and not learner:
+        raise ValueError("categorical_features applies only with conditional. Leave it out.")
     fitted = as_model(model)
     if is_stored := X is None:
         X, y, sample_weight = stored_rows(fitted, y, sample_weight)
@@ -157,149 +136,51 @@ def permutation_importance(
         fitted = fitted.but(methods={"value": fitted.plain}, classes=None, plain=None, is_regressor=True)
         notes.append("Without y, the response is the detector's own score of each intact row.")
     chosen = choose_features(features, feature_groups, rows.labels, fitted.fixed)
-    chosen = {name: rows.table.columns_of(own) for name, own in chosen.items()}
-    training = training_rows(fitted, X_train, y_train)
-    fitted = with_role(fitted, rows, training, classes, demanded_task(asked), bool(asked))
-    rows = _without_unneeded(rows, fitted, list(chosen.values()), notes)
-    response = describe_response(fitted, rows.y, rows.weights, training, prior, cost)
-    held = (
-        rows.y
-        if fitted.task == "labels" or (fitted.task == "survival" and rows.records is None)
-        else rows.records
+    columns = [rows.table.columns_of(own) for own in chosen.values()]
+    training = training_responses(fitted, X_train, y_train)
+    fitted = with_role(fitted, rows, training, classes, demanded_task(judging.losses), bool(judging.losses))
+    rows, dropped = without_unneeded(rows, fitted, columns)
+    response, losses = judging.bind(fitted, rows, training)
+    evaluator, filled = judging.evaluator(fitted, rows, response, losses.values(), columns, n_repeats)
+    in_sample = is_stored or is_in_sample(fitted, rows, X_train)
+
+    design = Design(
+        draw_donors(rows.table.n_rows, n_repeats, source), response.truth, rows.clusters, rows.times
     )
-    truth = dataclasses.replace(response.truth, held=held, known=None if rows.known.all() else rows.known)
-    response = dataclasses.replace(response, truth=truth)
-    losses = _bind_losses(asked, fitted, response)
-
-    wanted = list(dict.fromkeys(each.output for each in losses.values() if each.output))
-    evaluator = _evaluator(fitted, rows, wanted, rule, response, list(chosen.values()), n_repeats, notes)
-    design = Design.of(draw_donors(rows.table.n_rows, n_repeats, source), response.truth, rows.clusters)
-    if X_train is None and fitted.training and not is_stored:
-        X_train = fitted.training.X
-    sampler = _sampler(rows, X_train, learner, categorical_features, source)
-    job = Job(evaluator, rows.table, sampler, list(losses.values()), response.truth, design)
-    intact, rises = measure(job, list(chosen.values()), check_workers(n_jobs, progress))
-    if fitted.task == "survival" and fitted.doubt:
-        _refuse_backward_risks(evaluator, response)
-
-    in_sample = is_stored or bool(
-        fitted.training
-        and fitted.training.X is not None
-        and training_table(rows, fitted.training.X).equals(rows.table)
+    sampler: Callable[[np.ndarray], Sampler] = functools.partial(Sampler.marginal, rows.table)
+    if learner:
+        # A row that came twice would predict itself.
+        others, their_y = ([], None) if in_sample else learning_rows(fitted, rows, X_train, y_train)
+        declared = None
+        if categorical_features is not None:
+            declared = find_columns(categorical_features, rows.labels, "categorical_features")
+        sampler = Conditioner(
+            [rows.table, *others],
+            response.truth,
+            their_y,
+            learner,
+            n_repeats,
+            source.branch(1),
+            categorical=declared,
+            clusters=rows.clusters,
+        )
+    baselines, measured = measure(
+        Job(evaluator, rows.table, sampler, list(losses.values()), design), columns, workers
     )
     kind = f"Conditional permutation importance ({learner.name})" if learner else "Permutation importance"
-    return Importance(
-        named(chosen),
-        {
-            name: _summary(name, each, intact[index], [own[index] for own in rises], design, response)
-            for index, (name, each) in enumerate(losses.items())
-        },
+    return summarised(
+        list(chosen),
+        losses,
+        baselines,
+        measured,
+        design,
+        response,
+        notes + filled + dropped,
         title=f"{kind}: {n_repeats} shuffle(s) of {rows.known.sum():,} {'training ' * in_sample}rows",
         draws="shuffles",
         untestable=IN_SAMPLE if in_sample else None,
-        classes=None if fitted.classes is None else fitted.classes.copy(),
-        prior=response.prior,
-        prior_source=None if response.prior is None else response.origin,
         conditional=learner.name if learner else None,
         n_rows=int(rows.known.sum()),
-        n_units=design.n_units,
         in_sample=in_sample,
         evaluator=evaluator.name,
-        notes=tuple(notes),
-    )
-
-
-def _without_unneeded(rows: Rows, model: Model, features: Sequence[np.ndarray], notes: list[str]) -> Rows:
-    """Drop the rows without a response or a weight, unless the model is seen to read them for other rows."""
-    if rows.known.all():
-        return rows
-    wanted, count = [finest_output(model)], f"{np.sum(~rows.known):,} row(s) without a response or a weight"
-    refused = refused_columns(model, rows.table, wanted)
-    predict = Predictor(model, rows.table, wanted, refused, {wanted[0]: np.zeros(())}, excused=True)
-    if can_stack(predict, rows.table, features):
-        notes.append(f"{count} were dropped.")
-        return rows.take(np.flatnonzero(rows.known))
-    notes.append(f"{count} are shuffled with the rest, since the model reads across rows, and have no loss.")
-    return rows
-
-
-def _refuse_backward_risks(evaluator: Evaluator, response: Response) -> None:
-    """Refuse a function whose values clearly rise with the time survived."""
-    truth, parts = response.truth, chunks(len(response.truth.y), evaluator.capacity)
-    risk = np.concatenate([evaluator.intact(rows).get("risk", np.zeros((0, 1))) for rows in parts])
-    if len(risk):
-        values = concordance(risk.T, truth.y[:, 0], truth.y[:, 1] > 0, truth.weights)[0]
-        index = truth.weights @ values
-        if index + 2 * np.linalg.norm(truth.weights * (values - index)) < 0.5:
-            raise ValueError(
-                f"The model's concordance is {index:.2f}, so its values grow with the time survived. Pass a "
-                "function that is larger for an earlier event, such as "
-                + either("lambda X: -model.predict(X).", "function(rows) -predict(model, rows).")
-            )
-
-
-def _bind_losses(named: Mapping[str, Any], model: Model, response: Response) -> dict[str, Loss]:
-    default = DEFAULT_LOSS[model.task]
-    named = named or {default: default}
-    uses_cost = any(
-        getattr(each, "form", each) in ("classifcost", "mincost", "classification") for each in named.values()
-    )
-    if response.truth.cost is not None and not uses_cost:
-        raise ValueError(f"None of the losses {list(named)} uses cost. Ask for 'classifcost' or 'mincost'.")
-    return {name: build_loss(name, each, model, response.truth) for name, each in named.items()}
-
-
-def _evaluator(
-    model: Model,
-    rows: Rows,
-    wanted: Collection[Output],
-    rule: str | float,
-    response: Response,
-    features: Sequence[np.ndarray],
-    n_repeats: int,
-    notes: list[str],
-) -> Evaluator:
-    table = rows.table
-    fill: Outputs = {}
-    if len(refused := refused_columns(model, table, wanted)):
-        fill, note = gap_fill(rule, response, wanted)
-        notes.insert(0, note)
-    elif rule != "median" and table.gaps(table.data).sum():
-        warnings.warn(
-            "prediction_for_missing is not used: the model predicts rows with gaps itself.", stacklevel=3
-        )
-    predict = Predictor(model, table, wanted, refused, fill, rule == "omitted")
-    if not rows.known.all():
-        return StackedEvaluator(dataclasses.replace(predict, excused=~rows.known), table, by_copy=True)
-    return choose_evaluator(
-        model.but(insider=None) if fill else model, table, wanted, features, n_repeats, predict
-    )
-
-
-def _sampler(
-    rows: Rows, X_train: Any, learner: Learner | None, categorical: Any, source: RandomSource
-) -> Callable[[np.ndarray], Sampler]:
-    if learner is None:
-        if categorical is not None:
-            raise ValueError("categorical_features applies only with conditional. Leave it out.")
-        return functools.partial(Sampler.marginal, rows.table)
-    train = None if X_train is None else training_table(rows, X_train)
-    # Fitted on the evaluated rows themselves, the conditioning would explain away part of every feature.
-    tables = [rows.table] if train is None or train.equals(rows.table) else [rows.table, train]
-    declared = None if categorical is None else find_columns(categorical, rows.labels, "categorical_features")
-    return Conditioner(tables, rows.labels, learner, declared, rows.clusters, source.branch(1))
-
-
-def _summary(
-    name: str, loss: Loss, intact: float, rises: list[Rise], design: Design, response: Response
-) -> LossRise:
-    by_class, is_by_row = np.array([each.by_class for each in rises]), isinstance(loss, RowLoss)
-    return LossRise(
-        quantity=f"{'Fall' if loss.sign < 0 else 'Rise'} in {name}",
-        is_score=loss.sign < 0,
-        df=None if isinstance(loss, SampleLoss) else np.full(len(rises), design.n_units - 1),
-        baseline=float(loss.sign * intact),
-        importances=by_class.sum(axis=-1),
-        per_class=by_class if is_by_row and response.prior is not None else None,
-        se=np.array([each.se for each in rises]) if not isinstance(loss, SampleLoss) else None,
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_outlier_detector
 
-from pyimp._input.labels import check_unique, match_rows
+from pyimp._input.labels import check_unique, match_rows, row_index
 from pyimp._input.responses import encode_labels, label_vector
 from pyimp._input.tables import column_labels, default_names
 from pyimp._runtime.wording import either, term
@@ -29,10 +29,14 @@ class Rows:
     ----------
     labels : list
         The labels of the table's features, made up unless `has_labels`.
+    response : list
+        The columns that `y` was taken from, if any.
     y : ndarray of shape (n_rows, n_responses)
     records : ndarray of shape (n_rows,) or None
         The same, if the user holds it as a record array.
     clusters : int ndarray of shape (n_rows,) or None
+    times : ndarray of shape (n_rows,) or None
+        What sorts the rows by time, if their index does.
     known : bool ndarray of shape (n_rows,)
         Whether a row has a response and a weight. If not, it has another row's response and the weight 0.
     """
@@ -40,10 +44,12 @@ class Rows:
     table: Table
     labels: list[Any]
     has_labels: bool
+    response: list[Any]
     y: np.ndarray
     records: np.ndarray | None
     weights: np.ndarray
     clusters: np.ndarray | None
+    times: np.ndarray | None
     known: np.ndarray
 
     def take(self, rows: np.ndarray) -> Self:
@@ -104,7 +110,7 @@ def gather_rows(model: Model, X: Any, y: Any, sample_weight: Any, groups: Any) -
     _, y, sample_weight, groups = match_rows(
         X=X if hasattr(X, "shape") else table.data, y=y, sample_weight=sample_weight, groups=groups
     )
-    matrix = response_matrix(_in_model_order(model, y), "y")
+    matrix = response_matrix(in_model_order(model, y), "y")
     _refuse_untransformed(model, X, matrix)
     weights = np.ones(table.n_rows) if sample_weight is None else check_weights(sample_weight)
     known = ~(pd.isna(matrix).any(axis=1) | np.isnan(weights))
@@ -116,36 +122,14 @@ def gather_rows(model: Model, X: Any, y: Any, sample_weight: Any, groups: Any) -
         table,
         labels or default_names(table.n_features),
         bool(labels),
+        responses,
         matrix[filled],
         y[filled] if has_fields(y) else None,
         np.where(known, weights, 0),
         None if groups is None else pd.factorize(encode_labels(groups, "groups")[1])[0],
+        index.asi8 if isinstance(index := row_index(X), pd.DatetimeIndex | pd.PeriodIndex) else None,
         known,
     )
-
-
-def training_rows(model: Model, X_train: Any, y_train: Any) -> Training | None:
-    """Return the training responses, as a matrix without gaps, with their weights and any features."""
-    if y_train is None and model.training is None:
-        return None
-    given = model.training if y_train is None and model.training else Training(X_train, y_train)
-    matrix = response_matrix(_in_model_order(model, named_columns(given.X, given.y, "y_train")[0]), "y_train")
-    known = ~pd.isna(matrix).any(axis=1)
-    if not known.any():
-        raise ValueError("y_train holds only missing values. Leave it out.")
-    return Training(
-        given.X, matrix[known], None if given.weights is None else np.asarray(given.weights)[known]
-    )
-
-
-def training_table(rows: Rows, X_train: Any) -> Table:
-    """Return the columns of `X_train` that match those of the evaluated rows."""
-    table = as_table(
-        model_columns(X_train, rows.labels if rows.has_labels else None, [], "X_train"), "X_train"
-    )
-    if table.n_columns != rows.table.n_columns:
-        raise ValueError(f"X_train has {table.n_columns} columns, but X has {rows.table.n_columns}.")
-    return table
 
 
 def with_role(
@@ -214,7 +198,7 @@ def _transformed(model: Model) -> ValueError:
     )
 
 
-def _in_model_order(model: Model, y: Any) -> Any:
+def in_model_order(model: Model, y: Any) -> Any:
     """Match several responses, or columns that mark the classes, by name where the model knows theirs."""
     labels = {str(label): label for label in column_labels(y) or []}
     for own in (model.response, () if model.classes is None else model.classes.tolist()):

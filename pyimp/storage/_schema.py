@@ -10,6 +10,8 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from pyimp.evaluation.jackknife import Later
+
 # Arrays, by NumPy's letters for the kind of element and by the number of axes.
 Vector = Annotated[np.ndarray, "f", 1]
 Matrix = Annotated[np.ndarray, "f", 2]
@@ -91,7 +93,8 @@ class Schema:
 def state_of(value: Any) -> dict[str, Any]:
     """Return the fields that `Schema.build` needs to make `value` again."""
     if dataclasses.is_dataclass(value) and not isinstance(value, BaseEstimator):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        state = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        return {name: np.asarray(item) if isinstance(item, Later) else item for name, item in state.items()}
     return value._asdict() if hasattr(value, "_asdict") else vars(value)
 
 

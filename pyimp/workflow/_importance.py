@@ -1,38 +1,57 @@
 """Permutation importance of the components and covariates of a `cpfa` result."""
 
+import dataclasses
+import functools
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pyimp._input.options import check_choice, check_count, check_number, check_workers, random_source
 from pyimp._runtime.memory import check_memory
+from pyimp._runtime.random import NumpySource
 from pyimp._runtime.wording import term
-from pyimp.evaluation.inference import replication_errors
+from pyimp.evaluation.conditioning.conditioner import Conditioner
+from pyimp.evaluation.conditioning.learners import Learner
+from pyimp.evaluation.conditioning.residuals import forest_expectations, ridge_expectations
+from pyimp.evaluation.engine import Job, draw_donors, measure
+from pyimp.evaluation.inference import describe, replication_errors
+from pyimp.evaluation.losses import SampleLoss
+from pyimp.evaluation.models.audit import choose_evaluator
+from pyimp.evaluation.models.data import ArrayTable
+from pyimp.evaluation.models.describe import as_model
+from pyimp.evaluation.response import Truth
 from pyimp.evaluation.result import Importance, LossRise
-from pyimp.permutation import (
-    forest_expectations,
-    replaced_probabilities,
-    ridge_expectations,
-    shuffled_columns,
-)
-from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES
+from pyimp.evaluation.samplers import Sampler
+from pyimp.evaluation.tally import Design
+from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, measures_of
 from pyimp.workflow._methods import Classifier
+from pyimp.workflow._replication import Features
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._screening import feature_keys, screen
+
+
+@dataclasses.dataclass(frozen=True)
+class _Conditioning:
+    """How a feature is predicted from the others: by R's rule and settings, or by pyimp's."""
+
+    model: str
+    as_r: bool
+    penalty: float
+    n_trees: int
+    node_size: int
 
 
 def pficpfa(
     result: CPFAResult,
     *,
     nshuffles: int = 10,
-    type: str = "marginal",
-    conditional_model: str = "ridge",
-    ridge_lambda: float = 1e-4,
-    ntree: int = 500,
-    nodesize: int = 5,
+    type: str | None = None,
+    conditional_model: str | None = None,
+    ridge_lambda: float | None = None,
+    ntree: int | None = None,
+    nodesize: int | None = None,
     safealign: bool | str = False,
     safealign_stat: str = "min",
     safealign_threshold: float = 0.9,
@@ -49,15 +68,18 @@ def pficpfa(
     ----------
     result : CPFAResult
     nshuffles : int
-    type : {"marginal", "conditional"}
-        Marginal replaces feature f by ``f[perm]``. Conditional replaces it by ``g + (f - g)[perm]``, where
-        g predicts f from the other features, and so asks what f adds to them. g is fitted on the training
-        samples; for an ``r_compatible`` result on the test samples, as in R.
-    conditional_model : {"ridge", "rf"}
-    ridge_lambda : float
-        The ridge penalty.
-    ntree, nodesize : int
-        The size of the conditioning forest, and the size up to which its nodes are not split.
+    type : {"marginal", "conditional"}, optional
+        Marginal, the default unless `conditional_model` is named, gives each test sample another's value.
+        Conditional gives it the value of a sample that is alike in the other features, and so asks what the
+        feature adds to them; see `permutation_importance`. For an ``r_compatible`` result it replaces f by
+        ``g + (f - g)[perm]``, where g predicts f from the other features of the test samples, as in R.
+    conditional_model : {"ridge", "rf"}, optional
+        What predicts a feature from the others; "ridge" by default.
+    ridge_lambda : float, optional
+        The ridge penalty for an ``r_compatible`` result, 1e-4 by default. Otherwise it is learnt.
+    ntree, nodesize : int, optional
+        The size of the conditioning forest, and the size up to which its nodes are not split: 100 and 20,
+        or R's 500 and 5 for an ``r_compatible`` result.
     safealign : bool or "component"
         True pools only the replications whose components match the target's. "component" decides that
         for each component on its own. A component's congruence is its lowest over the shared modes; for
@@ -85,32 +107,29 @@ def pficpfa(
     """
     nshuffles = check_count(nshuffles, "nshuffles")
     _check_result(result, nshuffles)
-    conditional = check_choice(type, "type", ["marginal", "conditional"]) == "conditional"
-    model = check_choice(conditional_model, "conditional_model", ["ridge", "rf"])
-    ridge = partial(ridge_expectations, penalty=check_number(ridge_lambda, "ridge_lambda", 0))
-    forest = partial(
-        forest_expectations, n_trees=check_count(ntree, "ntree"), node_size=check_count(nodesize, "nodesize")
-    )
+    conditioning = _conditioning(result, type, conditional_model, ridge_lambda, ntree, nodesize)
     source = random_source(random_state, r_compatible=result.rules.r_stream)
     kept, notes = screen(result, safealign, safealign_stat, safealign_threshold)
-    if conditional and min(each.shape[1] for each in kept.values()) == 1:
+    if conditioning and min(each.shape[1] for each in kept.values()) == 1:
         warnings.warn(
             "With one feature there is nothing to condition on, so its importance is marginal.", stacklevel=2
         )
 
     def task(number: int, nfac: int) -> tuple[Any, ...]:
-        replication = result.replications[number]
-        features, columns = replication.features[nfac], result.feature_order(number, nfac)
+        replication, columns = result.replications[number], result.feature_order(number, nfac)
+        count, own = len(replication.test), source.branch(number, nfac)
         # Drawn feature by feature in the aligned order, then put in the order that the classifiers know.
-        drawn = source.branch(number, nfac).permutations(len(features.test), len(columns) * nshuffles)
-        permutations = drawn.reshape(len(columns), nshuffles, -1)[np.argsort(columns)]
-        expect = ridge if model == "ridge" else partial(forest, seed=source.seed(number, nfac))
+        donors = draw_donors(count, len(columns) * nshuffles, own).reshape(-1, nshuffles, count)[
+            np.argsort(columns)
+        ]
         return (
+            replication.features[nfac],
             list(replication.classifiers[nfac].values()),
-            features.test,
-            features.train if result.rules.condition_on_training else None,
-            permutations,
-            expect if conditional and len(columns) > 1 else None,
+            result.y[replication.train],
+            result.y[replication.test],
+            None if result.groups is None else result.groups[replication.test],
+            donors,
+            source.seed(number, nfac),
         )
 
     keys = [
@@ -119,10 +138,10 @@ def pficpfa(
         for nfac in kept
         if kept[nfac][number].any()
     ]
-    tasks = (task(*key) for key in keys)
     answers = check_workers(n_jobs, progress).map(
-        _shuffled_predictions,
-        tasks,
+        _falls,
+        (task(*key) for key in keys),
+        shared=(conditioning, result.class_shares),
         total=len(keys),
         description="shuffles",
     )
@@ -130,24 +149,26 @@ def pficpfa(
         nfac: np.full((*mask.shape, len(MEASURES), len(result.methods)), np.nan)
         for nfac, mask in kept.items()
     }
-    for (number, nfac), shuffled in zip(keys, answers, strict=True):
-        intact = result.score(number, result.predicted[number][result.nfac.index(nfac)])
-        drops = (intact - result.score(number, shuffled)).mean(axis=1).transpose(0, 2, 1)
-        mask = kept[nfac][number]
-        values[nfac][number, mask] = drops[result.feature_order(number, nfac)][mask]
-    kind = f"conditional, {model}" if conditional else "marginal"
+    explained = {nfac: np.full(mask.shape, np.nan) for nfac, mask in kept.items()}
+    for (number, nfac), (own, predictable) in zip(keys, answers, strict=True):
+        mask, order = kept[nfac][number], result.feature_order(number, nfac)
+        values[nfac][number, mask], explained[nfac][number, mask] = own[order][mask], predictable[order][mask]
+    table = feature_keys(result, method=result.methods)
+    if conditioning:
+        table["explained"] = describe(np.hstack(list(explained.values())))["mean"].repeat(len(result.methods))
+    kind = f"conditional, {conditioning.model}" if conditioning else "marginal"
     falls = np.concatenate(
         [each.transpose(2, 1, 3, 0).reshape(len(MEASURES), -1, len(each)) for each in values.values()], axis=1
     )
     ratio = float(np.mean([len(test) / len(train) for train, test in result.splits]))
     return Importance(
-        feature_keys(result, method=result.methods),
+        table,
         {metric: _rise(metric, own, kind, ratio) for metric, own in zip(MEASURES, falls, strict=True)},
         title=f"Mean drop in test accuracy when a feature is shuffled ({kind}), over n replications",
         draws="replications",
         notes=tuple(notes),
         lead="acc",
-        conditional=model if conditional else None,
+        conditional=conditioning.model if conditioning else None,
     )
 
 
@@ -170,23 +191,118 @@ def _check_result(result: Any, nshuffles: int) -> None:
         )
     n_features = len(result.layout.feature_names(max(result.nfac)))
     check_memory(
-        8.0 * n_features * nshuffles * max(sizes) * (3 + len(result.classes) + 3 * len(result.methods)),
+        8.0 * n_features * nshuffles * (max(sizes) + len(MEASURES)),
         f"nshuffles={nshuffles}",
         "Lower nshuffles.",
     )
 
 
-def _shuffled_predictions(
+def _conditioning(
+    result: CPFAResult, kind: Any, model: Any, penalty: Any, ntree: Any, nodesize: Any
+) -> _Conditioning | None:
+    """Check the options of a conditional shuffle; None means a marginal one."""
+    as_r = not result.rules.condition_on_training
+    if check_choice(kind, "type", ["marginal", "conditional", None]) == "marginal" and model is not None:
+        raise ValueError(
+            f'{term("conditional_model")} is {model!r}, but type is "marginal". Leave one of them out.'
+        )
+    model = check_choice(
+        model or ("ridge" if kind == "conditional" else None), "conditional_model", ["ridge", "rf", None]
+    )
+    checked = _Conditioning(
+        model,
+        as_r,
+        1e-4 if penalty is None else check_number(penalty, "ridge_lambda", 0),
+        (500 if as_r else Learner.n_trees) if ntree is None else check_count(ntree, "ntree"),
+        (5 if as_r else Learner.node_size) if nodesize is None else check_count(nodesize, "nodesize"),
+    )
+    unused = {"ridge_lambda": None if model == "ridge" and as_r else penalty}
+    unused |= {} if model == "rf" else {"ntree": ntree, "nodesize": nodesize}
+    if names := [term(name) for name, value in unused.items() if value is not None]:
+        how = f"this {model} conditioning" if model else "a marginal shuffle"
+        warnings.warn(f"{' and '.join(names)} plays no part in {how}.", stacklevel=3)
+    return checked if model else None
+
+
+def _falls(
+    conditioning: _Conditioning | None,
+    shares: np.ndarray,
+    features: Features,
     classifiers: list[Classifier],
-    test: np.ndarray,
-    train: np.ndarray | None,
-    permutations: np.ndarray,
-    expect: Callable[[np.ndarray, np.ndarray | None], np.ndarray] | None,
-) -> np.ndarray:
-    """Return the predicted class codes, of shape (n_features, n_shuffles, n_methods, n_test)."""
-    replacements = shuffled_columns(test, permutations, None if expect is None else expect(test, train))
-    codes = [
-        each.order[replaced_probabilities(each.scorer, test, replacements)[1].argmax(axis=-1)]
-        for each in classifiers
+    y_train: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray | None,
+    donors: np.ndarray,
+    seed: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a replication's falls by feature, measure and method, and how predictable each feature is."""
+    table, columns = ArrayTable(features.test), list(np.arange(len(donors))[:, None])
+
+    @functools.cache
+    def shuffling(order: tuple[int, ...]) -> tuple[Design, Callable[[np.ndarray], Sampler]]:
+        """Return the design and the samplers for the classifiers that number the classes in this order."""
+        code = np.argsort(order)
+        truth = Truth("classes", code[y], np.full(len(y), 1 / len(y)), np.arange(len(order)))
+        if conditioning is None or conditioning.as_r or len(columns) == 1:
+            samplers = _as_in_r(features.test, donors, conditioning if len(columns) > 1 else None, seed)
+        else:
+            name = "forest" if conditioning.model == "rf" else "ridge"
+            learner = Learner(name, seed, n_trees=conditioning.n_trees, node_size=conditioning.node_size)
+            tables, clusters = (
+                [table, ArrayTable(features.train)],
+                None if groups is None else np.unique(groups, return_inverse=True)[1],
+            )
+            conditioner = Conditioner(
+                tables,
+                truth,
+                1.0 * code[y_train],
+                learner,
+                donors.shape[1],
+                NumpySource(seed),
+                clusters=clusters,
+            )
+            samplers = list(map(conditioner, columns))
+        return Design(donors[0], truth), lambda own: samplers[own[0]]
+
+    falls = []
+    for classifier in classifiers:
+        design, sampler = shuffling(tuple(classifier.order.tolist()))
+        model = as_model(classifier.estimator).but(
+            methods={"probability": classifier.scorer.predict_proba}, classes=design.truth.classes
+        )
+        model = model if classifier.scorer is classifier.estimator else model.but(insider=None)
+        predict = functools.partial(model.predict, wanted=["probability"])
+        evaluator = choose_evaluator(model, table, ["probability"], columns, donors.shape[1], predict)
+        loss = SampleLoss(
+            "probability", functools.partial(_negated_measures, shares[classifier.order]), is_table=True
+        )
+        measured = measure(Job(evaluator, table, sampler, [loss], design), columns, None)[1]
+        falls.append([each.rises[0].by_class.mean(axis=0) for each in measured])
+    return np.transpose(falls, (1, 2, 0)), np.array([each.explained for each in measured])
+
+
+def _as_in_r(
+    X: np.ndarray, donors: np.ndarray, conditioning: _Conditioning | None, seed: int
+) -> list[Sampler]:
+    """Return samplers that shuffle each column, or its residuals, by `donors` of its own."""
+    if conditioning is None:
+        return [Sampler(np.array([j]), X.T[[j]], own) for j, own in enumerate(donors)]
+    if conditioning.model == "ridge":
+        expected = ridge_expectations(X, conditioning.penalty)
+    else:
+        expected = forest_expectations(X, conditioning.n_trees, conditioning.node_size, seed)
+    explained = 1 - np.divide(
+        (X - expected).var(axis=0), X.var(axis=0), out=np.full(len(donors), np.nan), where=X.var(axis=0) > 0
+    )
+    return [
+        Sampler(np.array([j]), (X - expected).T[[j]], own, expected.T[[j]], explained=explained[j].clip(0))
+        for j, own in enumerate(donors)
     ]
-    return np.stack(codes, axis=2)
+
+
+def _negated_measures(shares: np.ndarray, probabilities: np.ndarray, truth: Truth) -> np.ndarray:
+    """Return minus the measures of each shuffle, so that a rise is a measure's fall."""
+    predicted = probabilities.argmax(axis=-1)
+    if truth.expected is None:
+        return -measures_of(confusion(truth.y, predicted, len(shares)), shares)
+    return -measures_of(truth.expected.T @ np.eye(len(shares))[predicted], shares)

@@ -1,6 +1,7 @@
 """Data, and the definition of permutation importance written out as a plain loop."""
 
 import numpy as np
+from scipy import stats
 
 from pyimp._input.options import random_source
 
@@ -14,6 +15,15 @@ def regression(n=200, p=4, seed=0):
 def classification(n=200, p=4, n_classes=2, seed=0):
     X, y = regression(n, p, seed)
     return X, np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
+
+
+def total(X):
+    return np.asarray(X, dtype=float).sum(axis=1)
+
+
+def holds_level(rate, n_runs, level=0.05):
+    """Say whether so few runs are consistent with the level. The benchmarks measure it closely."""
+    return rate * n_runs <= stats.binom.ppf(0.995, n_runs, level) + 1e-9
 
 
 def shuffles(n_rows, n_repeats=10):

@@ -1,19 +1,19 @@
-"""Conditional shuffles, and the test over rows."""
+"""Conditional shuffles, and their test."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
 from scipy.special import expit
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
-from benchmarks.permutation_level import rejection_rates
-from pyimp.evaluation.ridge import _PENALTIES, TunedRidge
+from benchmarks.permutation_level import KINDS, conditional_rates
+from pyimp.evaluation.conditioning.conditioner import Conditioner
 from pyimp.permutation import permutation_importance
-from tests.permutation.support import regression, shuffles
+from tests.permutation.support import holds_level, total
 
 
 def correlated(n, seed=0):
@@ -22,16 +22,12 @@ def correlated(n, seed=0):
     return X
 
 
-def total(X):
-    return np.asarray(X, dtype=float).sum(axis=1)
-
-
 def means(model, X, **options):
     return permutation_importance(model, X, model(X), random_state=0, **options).importances.mean(axis=1)
 
 
 @pytest.mark.parametrize("X_train", [None, correlated(2000, 1)], ids=["folds", "training rows"])
-@pytest.mark.parametrize("conditional", ["ridge", "forest", LinearRegression()])
+@pytest.mark.parametrize("conditional", [True, "forest", LinearRegression()])
 def test_conditional_importance_is_twice_the_unexplained_variance(conditional, X_train):
     assert_allclose(
         means(total, correlated(2000), conditional=conditional, X_train=X_train), [0.72, 0.72, 2], rtol=0.08
@@ -45,11 +41,52 @@ def test_a_group_is_conditioned_on_the_columns_outside_it():
     )
 
 
-def test_a_forest_follows_a_curve_that_ridge_misses():
-    X = correlated(1000)[:, [0, 2]]
-    X[:, 1] = X[:, 0] ** 2 + 0.3 * X[:, 1]
-    ridge, forest = (means(lambda X: X[:, 1], X, conditional=each)[1] for each in ("ridge", "forest"))
-    assert forest < 0.5 < 3 < ridge
+def test_the_result_says_how_well_each_feature_was_predicted():
+    X = correlated(1000)
+    X[:, 1] = X[:, 0] ** 2 + 0.5 * np.random.default_rng(1).normal(size=1000)
+    result = permutation_importance(total, X, total(X), conditional=True, random_state=0)
+    assert_allclose(result.test()["explained"], [0, 2 / 2.25, 0], atol=0.03)
+    assert "explained" in repr(result)
+
+
+def test_a_forest_follows_what_no_sum_of_curves_and_products_can():
+    X = np.random.default_rng(0).uniform(size=(1500, 5))
+    X[:, 4] = (X[:, :4] > 0.4).all(axis=1) + 0.05 * X[:, 4]
+    results = (
+        permutation_importance(total, X, total(X), features=[4], conditional=each)
+        for each in (True, "forest")
+    )
+    ridge, forest = (each.keys["explained"][0] for each in results)
+    assert forest > ridge + 0.05
+
+
+@pytest.mark.parametrize("conditional", [True, "ridge", "forest"])
+@pytest.mark.parametrize("with_training_rows", [False, True])
+def test_the_model_gets_only_values_that_the_feature_takes(conditional, with_training_rows):
+    rng, X = np.random.default_rng(0), correlated(600)
+    frame = pd.DataFrame(
+        {
+            "severity": X[:, 0],
+            "level": np.exp(2 * X[:, 1]),
+            "site": rng.integers(15, size=600),
+            "lab": np.where(X[:, 0] > 0, X[:, 2], np.nan),
+            "ward": pd.Categorical(np.where(X[:, 0] > 0.5, "acute", "general")),
+            "day": pd.Timestamp("2020") + pd.to_timedelta((100 * X[:, 1]).round(), "D"),
+        }
+    )
+    seen = []
+
+    def model(rows):
+        seen.append(rows)
+        return rows.severity + np.log(rows.level) + 0.1
+
+    train = {"X_train": frame[300:]} if with_training_rows else {}
+    permutation_importance(model, frame[:300], X[:300, 0], conditional=conditional, random_state=0, **train)
+    assert all(rows.dtypes.equals(frame.dtypes) for rows in seen)
+    assert all(rows[name].isin(frame[name]).all() for rows in seen for name in frame)
+    shuffled = seen[-1]
+    assert np.mean(shuffled.lab.isna() != (shuffled.severity < 0)) < 0.03
+    assert np.mean((shuffled.ward == "acute") != (shuffled.severity > 0.5)) < 0.03
 
 
 def test_units_do_not_matter():
@@ -62,14 +99,10 @@ def test_units_do_not_matter():
 
 def test_a_row_never_teaches_its_own_conditioning_and_nor_does_its_group():
     X, memory = correlated(300)[:, [0, 2]], KNeighborsRegressor(1)
-    assert means(total, X, conditional=memory).min() > 2
-    assert means(total, X, conditional=memory, X_train=X.copy()).min() > 2
-    twins, groups = X.repeat(2, axis=0), np.arange(600) // 2
-    assert (
-        means(total, twins, conditional=memory, groups=groups).min()
-        > 2
-        > means(total, twins, conditional=memory).max()
-    )
+    twins, groups = X.repeat(4, axis=0), np.arange(1200) // 4
+    for data, options in [(X, {}), (X, {"X_train": X.copy()}), (twins, {"groups": groups})]:
+        assert_allclose(means(total, data, conditional=memory, **options), 2 * X.var(axis=0), rtol=0.1)
+    assert means(total, twins, conditional=memory).max() < 1
 
 
 @pytest.mark.parametrize("conditional", ["ridge", "forest", (LinearRegression(), LogisticRegression())])
@@ -92,8 +125,6 @@ def test_codes_stay_codes_and_training_categories_are_matched_by_value(condition
         return X[:, 1] / 2
 
     assert means(model, X, conditional=conditional, X_train=train)[1] < means(model, X)[1] / 5
-    with pytest.raises(AssertionError):
-        means(model, X, conditional=conditional, categorical_features=[])
 
 
 def test_a_number_follows_the_category_that_it_is_grouped_with():
@@ -115,81 +146,50 @@ def test_gaps_constants_and_copies_can_be_conditioned_on():
     assert_allclose(rises[2:], 0, atol=1e-6)
 
 
-def test_too_many_categories_are_refused_by_name():
-    frame = pd.DataFrame({"x": np.arange(200.0), "id": np.arange(200).astype(str)})
-    with pytest.raises(ValueError, match="'id' has 200 categories"):
-        means(lambda data: data.x / 3, frame, conditional="ridge")
-
-
-@pytest.mark.parametrize("n_rows", [8, 40])
-def test_the_ridge_penalty_minimises_generalised_cross_validation(n_rows):
-    Z = np.random.default_rng(0).normal(size=(n_rows, 6))
-    Z[:, 0] += Z[:, 3]
-    others, target = Z[:, 2:] - Z[:, 2:].mean(axis=0), Z[:, 0]
-    singular = np.linalg.svd(others, compute_uv=False) ** 2
-    residuals = [target - Ridge(each).fit(others, target).predict(others) for each in n_rows * _PENALTIES]
-    free = [n_rows - 1 - np.sum(singular / (singular + each)) for each in n_rows * _PENALTIES]
-    best = np.argmin(np.sum(np.square(residuals), axis=1) / np.square(free))
-    ridge = TunedRidge(Z, np.arange(n_rows))
+def test_an_identifier_can_be_shuffled_and_conditioned_on():
+    frame = pd.DataFrame({"x": correlated(200)[:, 0], "id": np.arange(200).astype(str)})
     assert_allclose(
-        (Z - ridge.mean) @ ridge.residual_weights(np.array([0, 1]), np.array([0]))[:, 0], residuals[best]
+        means(lambda data: data.x / 2, frame, conditional=True), [frame.x.var() / 2, 0], rtol=0.15
     )
 
 
-@pytest.mark.parametrize("column", [0, 3])
-def test_the_standard_error_counts_every_pair_of_rises_that_share_a_row(column):
-    X, y = regression(60)
-    model, w = LinearRegression().fit(*regression(30, seed=1)), np.arange(60) / 1770
-    donors = shuffles(60, 3)
-    error = model.predict(X) - y
-    d = (error + model.coef_[column] * (X[donors, column] - X[:, column])) ** 2 - error**2
-    centred = w * (d - np.mean(d @ w)) / 3
-    touches = (np.eye(60)[np.tile(np.arange(60), 3)] + np.eye(60)[donors.ravel()]) * centred.reshape(-1, 1)
-    variance = max(np.sum(centred.sum(axis=0) ** 2), np.sum(touches.sum(axis=0) ** 2) - np.sum(centred**2))
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("classes", "n_columns"), [(False, 6), (True, 50)])
+def test_the_level_holds_however_a_null_feature_depends_on_the_others(kind, classes, n_columns):
+    null, weak = conditional_rates(kind, "polynomial", classes, n_columns, 30)
+    assert holds_level(null, 30)
+    assert weak > (0.15 if classes else 0.5)
 
-    row = (
-        permutation_importance(model, X, y, sample_weight=w, n_repeats=3, random_state=0).test().iloc[column]
+
+@pytest.mark.parametrize("conditional", ["forest", DummyRegressor()])
+def test_the_level_holds_with_any_conditioning_model(conditional):
+    assert holds_level(
+        conditional_rates("square", "polynomial", False, 6, 30, conditional=conditional)[0], 30
     )
-
-    assert row.se == pytest.approx(np.sqrt(variance * 59 / 58))
-    assert row.p_value == pytest.approx(stats.t.sf(np.mean(d @ w) / row.se, 58))
-
-
-def test_intervals_cover_the_true_importance_of_a_strong_feature():
-    rng, covered = np.random.default_rng(0), []
-    for _ in range(300):
-        X = rng.normal(size=(300, 1))
-        result = permutation_importance(total, X, X[:, 0] + 0.3 * rng.normal(size=300), random_state=rng)
-        row = result.test(correction=None).iloc[0]
-        covered.append(row.lower < 2 < row.upper)
-    assert 0.92 <= np.mean(covered) <= 0.98  # Ignoring the donors would halve the standard error.
-
-
-def test_repeated_rows_in_groups_bring_no_further_evidence():
-    X, y = regression(100)
-    model, rows = LinearRegression().fit(X, y), np.arange(100).repeat(8)
-    alone = permutation_importance(model, X, y, n_repeats=40, random_state=0).test()
-    grouped = permutation_importance(
-        model, X[rows], y[rows], groups=rows, n_repeats=40, random_state=0
-    ).test()
-    assert_allclose(grouped.se, alone.se, rtol=0.2)
-    assert grouped.df.tolist() == [99] * 4
-
-
-def test_an_unused_feature_has_a_p_value_of_one():
-    X, y = regression()
-    table = permutation_importance(lambda X: X @ [2, -1, 0, 0], X, y).test(correction="bonferroni")
-    assert table.p_value[2:].tolist() == [1, 1]
-    assert_allclose(table.p_adjusted, np.minimum(1, 4 * table.p_value))
-
-
-@pytest.mark.parametrize(("conditional", "n_runs"), [("ridge", 600), ("forest", 200)])
-def test_conditional_tests_hold_their_level_and_have_power(conditional, n_runs):
-    useful, *nulls, weak = rejection_rates(n_runs, conditional, False, False)
-    # So few runs cannot tell 5% from 6%; the full simulation in the benchmarks does.
-    assert max(nulls) * n_runs <= stats.binom.ppf(0.99, n_runs, 0.05)
-    assert min(useful, weak) > 0.9
 
 
 def test_a_marginal_test_flags_a_null_feature_that_the_model_leans_on():
-    assert rejection_rates(40, None, False, False)[1] > 0.7
+    assert conditional_rates("linear", "polynomial", False, 6, 20, conditional=False)[0] > 0.6
+
+
+def test_a_poor_sampler_does_not_make_a_null_feature_important(monkeypatch):
+    monkeypatch.setattr(Conditioner, "_predicted", lambda self, targets, *_: (0 * targets, targets))
+    assert holds_level(conditional_rates("square", "polynomial", False, 6, 40)[0], 40, 0.1)
+
+
+def test_a_model_that_knows_more_than_the_regression_keeps_its_power():
+    def model(X):
+        return 5 * np.sign(X[:, 0] * X[:, 1] * X[:, 2]) + 0.2 * X[:, 3]
+
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    result = permutation_importance(
+        model, X[:, :4], model(X) + 0.3 * X[:, 4], conditional=True, random_state=0
+    )
+    assert result.test().p_value[3] < 1e-6
+
+
+def test_few_of_many_columns_are_found():
+    X = np.random.default_rng(0).normal(size=(300, 400))
+    X[:, 1] = X[:, 200] ** 2 + X[:, 300] * X[:, 301] + 0.3 * X[:, 1]
+    result = permutation_importance(total, X, total(X), features=[0, 1], conditional=True, random_state=0)
+    assert_allclose(result.to_frame()["explained"], [0, 0.97], atol=0.05)

@@ -203,7 +203,8 @@ def test_equal_scores_stay_tied_for_the_area_under_the_curve(model):
 @pytest.mark.parametrize(("model", "evaluator"), [(linear_model.Ridge(), "linear"), (SCA(), "trees")])
 def test_conditional_values_agree(model, evaluator):
     X, y = regression()
-    assert_equals_plain(model.fit(X, y), X, y, evaluator, conditional="ridge", X_train=regression(seed=1)[0])
+    X_train, y_train = regression(seed=1)
+    assert_equals_plain(model.fit(X_train, y_train), X, y, evaluator, conditional=True, X_train=X_train)
 
 
 def test_sparse_rows_and_statsmodels_get_the_column_update():

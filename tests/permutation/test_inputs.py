@@ -287,7 +287,7 @@ def test_pyimp_models_supply_their_rows_and_match_responses_by_name():
     "model",
     [
         LINEAR,
-        RandomForestRegressor(3).fit(X, Y),
+        RandomForestRegressor(3).fit(*regression(seed=1)),
         make_pipeline(PolynomialFeatures(), LinearRegression()).fit(X, Y),
     ],
 )
@@ -331,7 +331,7 @@ def test_a_cluster_receives_the_data_once():
 @pytest.mark.parametrize("kind", ["linear", "trees", "stacked", "conditional"])
 def test_extra_memory_stays_under_twice_the_input(kind):
     data, y = regression(100_000, 50)
-    model = (RandomForestRegressor(2) if kind == "trees" else LinearRegression()).fit(data[:60], y[:60])
+    model = (RandomForestRegressor(2) if kind == "trees" else LinearRegression()).fit(*regression(60, 50, 1))
     options = {
         "conditional": "ridge" if kind == "conditional" else None,
         "n_repeats": 2,
@@ -393,7 +393,7 @@ def test_the_global_random_state_is_untouched():
         ((LINEAR, X, Y), {"loss": "epsiloninsensitive"}, "support vector"),
         ((LINEAR, X, Y), {"loss": CustomLoss(lambda y, f, W: y - f, "regression")}, "one number"),
         ((LINEAR, X, Y), {"prediction_for_missing": "zero"}, "prediction_for_missing"),
-        ((LINEAR, X, Y), {"conditional": True}, "conditional"),
+        ((LINEAR, X, Y), {"conditional": "yes"}, "conditional"),
         ((LINEAR, X, Y), {"conditional": LogisticRegression()}, "a feature is numeric"),
         ((LINEAR, sparse.csr_array(X), Y), {"conditional": "ridge"}, "cannot be sparse"),
         ((LINEAR, X, Y), {"conditional": "ridge", "X_train": X[:, :2]}, "X_train has 2 columns"),

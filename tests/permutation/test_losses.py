@@ -133,7 +133,7 @@ def test_custom_losses_are_called_in_the_stated_form():
     assert_allclose(result["own"].importances, result["named"].importances, atol=1e-14)
     assert_allclose(result["scorer"].importances, result["error"].importances, atol=1e-14)
     assert result["own"].per_class is None
-    assert result.test().loss.unique().tolist() == ["named", "error"]
+    assert result.test().loss.unique().tolist() == list(losses)
 
     squared = CustomLoss(lambda y, predicted, W: W @ (y - predicted) ** 2, "regression")
     result = permutation_importance(lambda X: X[:, 0], X, y, loss=[squared, "mse"], sample_weight=y + 1)

@@ -5,11 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from pyimp.evaluation.models.model import Model, tuned
+from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves
+from pyimp.evaluation.models.model import Model, final_input, tuned
 
 _CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 _LABELLING = ("MultiLogloss", "MultiCrossEntropy")
 _RANKING = ("Pair", "Yeti", "Query", "Lambda", "Stochastic", "Group")
+
+
+def _recognises(source: Any, final: Any, table: Table) -> bool:
+    if len(final.classes_) > 2:  # It does not give the leaves' weights then.
+        return False
+    count, weights = min(MOST_TREES, final.tree_count_), final.get_leaf_weights()
+    if np.any(weights % 1) or (data := final_input(source, table)) is None:
+        return False
+    counts = np.split(weights.astype(np.int64), np.cumsum(final.get_tree_leaf_counts())[:count])
+    leaves = final.calc_leaf_indexes(data, ntree_end=count, thread_count=1).astype(np.int64)
+    return fills_leaves(zip(leaves.T, counts, strict=False))
 
 
 def describe(model: Model, final: Any) -> Model:
@@ -20,6 +33,8 @@ def describe(model: Model, final: Any) -> Model:
     names, predict = final.feature_names_, model.source.predict
     if tuned(model.source) is final:  # It numbers the columns of an array.
         model = model.but(columns=None if names == [str(j) for j in range(len(names))] else names)
+
+    model = model.but(recognises=functools.partial(_recognises, model.source, final))
 
     def asking(kind: str) -> Any:
         return functools.partial(predict, prediction_type=kind)

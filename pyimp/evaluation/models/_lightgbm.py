@@ -15,7 +15,8 @@ from pyimp.evaluation.models.ensembles import (
     tree_evaluator,
 )
 from pyimp.evaluation.models.evaluators import Link
-from pyimp.evaluation.models.model import Model, tuned
+from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves
+from pyimp.evaluation.models.model import Model, final_input, tuned
 from pyimp.evaluation.models.rewalk import Arithmetic
 from pyimp.trees.table import LEAF
 
@@ -35,6 +36,7 @@ _DOUBTS = {
 def describe(model: Model, final: Any) -> Model:
     """Amend a description by the objective of `final`, the booster or estimator that ends the model."""
     booster, source = getattr(final, "booster_", final), tuned(model.source)
+    model = model.but(recognises=functools.partial(_recognises, model.source, booster))
     if source is final:
         names = booster.feature_name()  # It makes some up for the columns of an array.
         model = model.but(columns=None if names == [f"Column_{j}" for j in range(len(names))] else names)
@@ -50,6 +52,16 @@ def describe(model: Model, final: Any) -> Model:
     # Cross-entropy takes shares as well as classes, so y has to tell.
     is_regressor = objective not in (*_DOUBTS, "cross_entropy")
     return model.but(is_regressor=is_regressor, doubt=_DOUBTS.get(objective), plain=predict)
+
+
+def _recognises(source: Any, booster: Any, table: Table) -> bool:
+    if (data := final_input(source, table)) is None:
+        return False
+    counts = re.findall("\nleaf_count=(.+)", booster.model_to_string(num_iteration=MOST_TREES // 2))
+    leaves = booster.predict(data, pred_leaf=True, num_iteration=MOST_TREES // 2).T
+    return len(counts) == len(leaves) and fills_leaves(
+        (own, np.array(each.split(), dtype=np.int64)) for own, each in zip(leaves, counts, strict=True)
+    )
 
 
 def _convert(model: Any, table: Table, n_predictions: int) -> Ensemble | None:

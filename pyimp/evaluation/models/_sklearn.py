@@ -1,7 +1,7 @@
 """scikit-learn's estimators, and whatever follows its conventions: pyimp's own, other objects, functions."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC, LinearSVR
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
-from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.data import ALL, Table, as_table
 from pyimp.evaluation.models.ensembles import Ensemble, joined_trees, tree_evaluator
 from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output
 from pyimp.evaluation.models.linear import LinearEvaluator
-from pyimp.evaluation.models.model import Model, Training, last_step, tuned
+from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves, keeps_rows
+from pyimp.evaluation.models.model import Model, Training, final_input, last_step, tuned
 from pyimp.evaluation.models.rewalk import Arithmetic
 from pyimp.trees.table import LEAF, TreeSum
 
@@ -28,6 +29,7 @@ _METHODS: dict[Output, str] = {
     "probability": "predict_proba",
     "score": "decision_function",
 }
+_KEPT_ROWS = ("support_vectors_", "X_train_", "X_fit_", "_fit_X")
 # These libraries' models change nothing when they predict.
 _THREAD_SAFE = {"sklearn", "pyimp", "lightgbm", "xgboost", "catboost", "numpy"}
 # The other classifiers' probabilities, where they have any, are no softmax of their scores.
@@ -47,6 +49,7 @@ def describe(source: Any) -> Model:
         {"value": predict},
         columns=_columns(source),
         insider=functools.partial(_insider, tuned(source)),
+        recognises=functools.partial(_recognises, source) if is_estimator else None,
         thread_safe=_is_thread_safe(source),
     )
     if (classes := getattr(source, "classes_", None)) is not None and len(classes):
@@ -96,6 +99,68 @@ def _classifier(model: Model, classes: Any, final: Any) -> Model:
     if hasattr(final, "class_log_prior_"):
         prior = np.exp(final.class_log_prior_)
     return model.but(methods=methods, classes=np.asarray(classes), prior=prior)
+
+
+def _recognises(source: Any, table: Table) -> bool:
+    """Look for the rows among those that the last step keeps, and in the leaves of its trees."""
+    final = last_step(source)
+    keeper = getattr(final, "base_estimator_", final)  # Where a Gaussian process classifier has its rows.
+    kept = next((getattr(keeper, name) for name in _KEPT_ROWS if hasattr(keeper, name)), None)
+    if (
+        kept is not None
+        and np.prod(kept.shape)
+        and "precomputed" not in map(str, final.get_params().values())
+    ):
+        return (data := final_input(source, table)) is not None and keeps_rows(kept, data)
+    if (
+        _CONVERTERS.get(type(final)) in (_forest, _boosting)
+        and (data := final_input(source, table)) is not None
+    ):
+        data = check_array(data, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)
+        return fills_leaves(_leaves(final, data, False)) or (
+            getattr(final, "bootstrap", False) and fills_leaves(_leaves(final, data, True))
+        )
+    if (
+        _CONVERTERS.get(type(final)) is _histogram_boosting
+        and (data := final_input(source, table)) is not None
+    ):
+        return _fills_histogram_leaves(final, data)
+    return False
+
+
+def _leaves(model: Any, data: Any, in_bag: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield some trees' leaves and counts. `in_bag` keeps the rows that were drawn, if in training order."""
+    trees = [each.tree_ for each in np.ravel(getattr(model, "estimators_", [model]))[:MOST_TREES]]
+    counts = [np.where(each.children_left == LEAF, each.n_node_samples, 0) for each in trees]
+    if not in_bag:
+        yield from ((each.apply(data), own) for each, own in zip(trees, counts, strict=True))
+    elif np.all(np.bincount(trees[0].apply(data), minlength=len(counts[0])) >= counts[0]):
+        for each, own, drawn in zip(trees, counts, model.estimators_samples_, strict=False):
+            yield each.apply(data)[np.unique(drawn[drawn < data.shape[0]])], own
+
+
+def _fills_histogram_leaves(model: Any, data: Any) -> bool:
+    table = as_table(data, "X")
+    converted = _histogram_boosting(model, table, 2**62) if table.numeric.all() else None
+    if converted is None:
+        return False
+    nodes, missing_left, X = (
+        converted.trees.nodes,
+        np.asarray(converted.arithmetic.missing_left),
+        table.numbers(ALL),
+    )
+
+    def leaves(root: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        node = np.full(len(X), root)
+        while len(rows := np.flatnonzero(nodes.left[node] != LEAF)):
+            at = node[rows]
+            value = X[rows, nodes.feature[at]]
+            is_left = (value <= nodes.threshold[at]) | (np.isnan(value) & missing_left[at])
+            node[rows] = np.where(is_left, nodes.left[at], nodes.right[at])
+        return node - root, own["count"].astype(np.int64) * own["is_leaf"]
+
+    trees = [each.nodes for iteration in model._predictors for each in iteration]
+    return fills_leaves(map(leaves, nodes.roots[:MOST_TREES], trees))
 
 
 def _insider(model: Any, table: Table, wanted: Collection[Output], n_predictions: int) -> Insider | None:

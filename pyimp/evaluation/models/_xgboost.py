@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import sys
 from typing import Any
 
@@ -17,7 +18,8 @@ from pyimp.evaluation.models.ensembles import (
     tree_evaluator,
 )
 from pyimp.evaluation.models.evaluators import Link
-from pyimp.evaluation.models.model import Model, tuned
+from pyimp.evaluation.models.memory import fills_leaves
+from pyimp.evaluation.models.model import Model, final_input, tuned
 from pyimp.evaluation.models.rewalk import Arithmetic
 
 _CLASSES = ["XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "Booster"]
@@ -51,7 +53,29 @@ def describe(model: Model, final: Any) -> Model:
         model = model.but(methods={"risk": lambda data: sign * predict(data)}, is_regressor=False)
     elif objective.startswith("rank:"):
         model = model.but(is_regressor=False, doubt="ranks rows, by scores that are not in the units of y")
-    return model.but(thread_safe=model.thread_safe and not is_linear)
+    recognises = None if is_linear else functools.partial(_recognises, model.source, booster)
+    return model.but(recognises=recognises, thread_safe=model.thread_safe and not is_linear)
+
+
+def _recognises(source: Any, booster: Any, table: Table) -> bool:
+    """Compare with the first round, whose trees count each row by the same second derivative of the loss."""
+    if (data := final_input(source, table)) is None:
+        return False
+    first = booster[:1]
+    matrix = sys.modules["xgboost"].DMatrix(data, enable_categorical=True, nthread=1)
+    leaves = (
+        first.predict(matrix, pred_leaf=True, validate_features=False)
+        .reshape(table.n_rows, -1)
+        .astype(np.int64)
+    )
+    trees = []
+    for own, text in zip(leaves.T, first.get_dump(with_stats=True), strict=False):
+        node, cover = np.array(re.findall(r"(\d+):leaf=.*cover=(\S+)", text), dtype=float).T
+        counts = cover * table.n_rows / cover.sum() if np.any(cover % 1) else cover
+        if not np.allclose(counts, counts.round(), rtol=1e-4, atol=0.01):
+            return False
+        trees.append((own, np.bincount(node.astype(np.int64), counts.round()).astype(np.int64)))
+    return fills_leaves(trees)
 
 
 def _predict(booster: Any, is_linear: bool, data: Any, output_margin: bool = False) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 
-from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.data import ALL, Table
 from pyimp.evaluation.models.evaluators import Insider, Output, Outputs, first_largest
 
 Task = Literal["numbers", "classes", "labels", "survival"]
@@ -60,6 +60,8 @@ class Model:
     insider : function or None
         Given a table, the outputs wanted and the number of rows to predict, it returns an evaluator that
         knows the model's insides, or None.
+    recognises : function or None
+        Given a table, it says whether the model shows that it was fitted on some of those rows.
     thread_safe : bool
         Whether predicting is known to leave the model as it is.
     """
@@ -78,6 +80,7 @@ class Model:
     plain: Callable[[Any], Any] | None = None
     doubt: str | None = None
     insider: Callable[[Table, Collection[Output], int], Insider | None] | None = None
+    recognises: Callable[[Table], bool] | None = None
     thread_safe: bool = False
 
     @property
@@ -149,6 +152,18 @@ def last_step(source: Any) -> Any:
     """Return the estimator at the end of any pipelines and searches."""
     source = tuned(source)
     return last_step(source[-1]) if isinstance(source, Pipeline) else source
+
+
+def final_input(source: Any, table: Table) -> Any:
+    """Return the table as the `last_step` receives it; None if a step refuses it, as it may for its gaps."""
+    data, source = table.stack(ALL, 1, []), tuned(source)
+    while isinstance(source, Pipeline):
+        try:
+            data = source[:-1].transform(data) if len(source) > 1 else data
+        except Exception:  # Libraries differ in what they raise. Other faults show when the model predicts.
+            return None
+        source = tuned(source[-1])
+    return data
 
 
 def _in_turn(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

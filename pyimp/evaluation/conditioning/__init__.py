@@ -1,0 +1,1 @@
+"""Conditional shuffles: each feature, and the response, predicted from the other features."""

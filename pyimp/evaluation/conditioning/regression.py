@@ -1,0 +1,214 @@
+"""Ridge regression on the terms that a search finds, predicting each fold of rows from the others.
+
+All lines share one penalty. Each line, curve or product that stands out against the residuals gets a penalty
+of its own, set by MacKay's updates of the evidence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
+from scipy.optimize import nnls
+
+from pyimp._runtime.kernels import kernel
+from pyimp.evaluation.conditioning.predictors import CURVE, Predictors, Term
+from pyimp.evaluation.conditioning.search import strong_lines, strong_shapes
+
+_ROUNDS, _UPDATES = 3, 3
+_COMPONENTS: Term = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Functions of the rows, with their products summed over the `known` rows of each fold.
+
+    Attributes
+    ----------
+    blocks : list of float32 ndarray of shape (n_functions, n_rows)
+    terms : list of Term
+        What each function belongs to. The first is the constant.
+    grams : ndarray of shape (n_folds, len(terms), len(terms))
+    """
+
+    predictors: Predictors
+    known: np.ndarray
+    blocks: list[np.ndarray]
+    terms: list[Term]
+    grams: np.ndarray
+
+    @classmethod
+    def of(cls, predictors: Predictors, known: np.ndarray) -> Self:
+        """Return the constant and, unless they are many, all lines."""
+        counts = np.array([known[fold].sum() for fold in predictors.folds], dtype=float)
+        basis = cls(
+            predictors, known, [np.ones((1, len(known)), np.float32)], [_COMPONENTS], counts[:, None, None]
+        )
+        lines: list[Term] = [(line,) for line in range(len(predictors.lines))]
+        return basis if predictors.is_wide else basis._with(predictors.lines, lines)
+
+    def _with(self, block: np.ndarray, terms: list[Term]) -> Self:
+        old, size = len(self.terms), len(self.terms) + len(terms)
+        grams = np.zeros((len(self.grams), size, size))
+        grams[:, :old, :old] = self.grams
+        for gram, fold in zip(grams, self.predictors.folds, strict=True):
+            for rows in (slice(at, min(at + 4096, fold.stop)) for at in range(fold.start, fold.stop, 4096)):
+                functions = np.concatenate([each[:, rows] for each in (*self.blocks, block)], dtype=float)
+                gram[old:] += (functions[old:] * self.known[rows]) @ functions.T
+            gram[:old, old:] = gram[old:, :old].T
+        return type(self)(self.predictors, self.known, [*self.blocks, block], self.terms + terms, grams)
+
+    def extended(self, terms: Sequence[Term]) -> Self:
+        """Return the basis with those of the terms that it lacks."""
+        new, basis = [term for term in terms if term not in self.terms], self
+        if single := [term for term in new if term[-1] != CURVE]:
+            basis = basis._with(np.concatenate([self.predictors.expand(term) for term in single]), single)
+        for term in (term for term in new if term[-1] == CURVE):
+            basis = basis._with(self.predictors.expand(term), [term] * self.predictors.n_cosines)
+        return basis
+
+    def without(self, allowed: np.ndarray) -> Self:
+        """Return the basis with the principal components of the `allowed` lines, if those stand for all."""
+        if not (own := self.predictors).is_wide:
+            return self
+        components = own.components - own.axes[:, ~allowed] @ own.lines[~allowed]
+        return self._with(components, [_COMPONENTS] * len(components))
+
+    def predict(self, targets: np.ndarray, allowed: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
+        """Fit the chosen `terms`, and under one penalty all other `allowed` lines; predict each fold."""
+        number = {term: place + 2 for place, term in enumerate(terms)}
+        block = np.array(
+            [
+                number.get(term, 1 if len(term) < 2 and (not term or allowed[term[0]]) else -1)
+                for term in self.terms
+            ]
+        )
+        block[0], folds = 0, self.predictors.folds
+        used, single = np.flatnonzero(block >= 0), targets.T.astype(np.float32)
+        grams, block = self.grams.take(used, axis=1).take(used, axis=2), block[used]
+        moments = np.concatenate(
+            [[each[:, fold] @ single[fold] for fold in folds] for each in self.blocks], axis=1, dtype=float
+        )[:, used]
+        gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+        penalties = _penalties(gram, moment, np.vdot(targets, targets), block)
+        others = gram + np.diag(penalties) - grams
+        coef = np.zeros((len(folds), len(targets), len(self.terms)), dtype=np.float32)
+        coef[..., used] = [
+            dposv(matrix, own)[1].T for matrix, own in zip(others, moment - moments, strict=True)
+        ]
+        predicted, start = np.zeros(targets.shape), 0
+        for each in self.blocks:
+            own, start = coef[..., start : start + len(each)], start + len(each)
+            predicted += np.hstack(
+                [weights @ each[:, fold] for weights, fold in zip(own, folds, strict=True)]
+            )
+        return predicted
+
+
+def is_allowed(term: Term, allowed: np.ndarray) -> bool:
+    """Say whether all of a term's lines are."""
+    return all(line == CURVE or allowed[line] for line in term)
+
+
+def regress(
+    basis: Basis,
+    targets: np.ndarray,
+    allowed: np.ndarray,
+    start: Sequence[Term] = (),
+    *,
+    products: bool = True,
+) -> tuple[np.ndarray, list[Term]]:
+    """Return predictions from the `allowed` lines, and the terms behind them.
+
+    Parameters
+    ----------
+    targets : ndarray of shape (n_targets, n_rows)
+        Centred on the known rows, and 0 on the others.
+    start : list of Term
+        Those of an earlier search among more lines. Unless it used a line that is now barred, they stand.
+    """
+    predicted, predictors = np.zeros(targets.shape), basis.predictors
+    if not allowed.any() or not targets.any():
+        return predicted, []
+    terms = [term for term in start if is_allowed(term, allowed)]
+    is_settled = bool(start) and len(terms) == len(start)
+    new, is_dense = ([], True) if start else strong_lines(predictors, targets, allowed, [])
+    for turn in range(_ROUNDS + 1):
+        if new or (is_dense and not turn):
+            terms, basis = terms + new, (basis if predicted.any() else basis.without(allowed)).extended(new)
+            predicted = basis.predict(targets, allowed, terms)
+        elif turn:
+            break
+        if is_settled or turn == _ROUNDS:
+            break
+        left = (targets - predicted) * basis.known
+        new = strong_lines(predictors, left, allowed, terms)[0] if terms or is_dense else []
+        new += strong_shapes(predictors, left, allowed, terms, products)
+    return predicted, terms
+
+
+def blend(candidates: Sequence[np.ndarray], targets: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return the weighted mean of candidate predictions that lies closest to the `known` targets."""
+    stack = np.array(candidates)
+    errors = ((stack - targets) * known).reshape(len(stack), -1)
+    eigenvalues, vectors = np.linalg.eigh(errors @ errors.T)
+    if eigenvalues[-1] <= 0:
+        return stack[0]
+    root = (vectors * np.sqrt(eigenvalues.clip(0) / eigenvalues[-1] + 1e-14)).T
+    # The errors grow in proportion to the weights, so asking softly for a sum of 1 gives their best ratios.
+    weights = nnls(np.vstack([root, np.ones(len(stack))]), np.eye(len(stack) + 1)[-1], maxiter=200)[0]
+    return np.tensordot(weights / weights.sum(), stack, 1)
+
+
+def _penalties(gram: np.ndarray, moments: np.ndarray, total: float, block: np.ndarray) -> np.ndarray:
+    """Return the penalty of each function. Block 0 is the constant, and block 1 the lines in common."""
+    penalties, moments = (
+        np.bincount(block)[block] * np.where(block == 1, 4.0, 1.0),
+        np.ascontiguousarray(moments),
+    )
+    for _ in range(_UPDATES):
+        penalties[0] = 1e-3
+        root = dtrtri(dpotrf(gram + np.diag(penalties), lower=1, clean=1)[0], lower=1)[0]
+        _update_penalties(
+            penalties,
+            block,
+            np.ascontiguousarray(root.T),
+            root.T @ (root @ moments),
+            moments,
+            total,
+            gram[0, 0],
+        )
+    penalties[0] = 1e-3
+    return penalties
+
+
+@kernel
+def _update_penalties(
+    penalties: np.ndarray,
+    block: np.ndarray,
+    root: np.ndarray,
+    coef: np.ndarray,
+    moments: np.ndarray,
+    total: float,
+    count: float,
+) -> None:
+    """Set each block's penalty to the noise's variance over that of the block's coefficients.
+
+    Both are sums of squares over degrees of freedom. ``root @ root.T`` inverts the penalised Gram matrix.
+    """
+    freedom, squares, left = np.zeros(block.max() + 1), np.zeros(block.max() + 1), total
+    for j in range(len(block)):
+        inverse = 0.0
+        for i in range(j, len(block)):
+            inverse += root[j, i] ** 2
+        freedom[block[j]] += 1 - penalties[j] * inverse
+        for target in range(coef.shape[1]):
+            squares[block[j]] += coef[j, target] ** 2
+            left -= coef[j, target] * (moments[j, target] + penalties[j] * coef[j, target])
+    noise = max(left, 0.0) / max(count - 1 - freedom.sum(), 1.0)
+    for j in range(len(block)):
+        wanted = noise * freedom[block[j]] / (squares[block[j]] + 1e-300)
+        penalties[j] = (
+            min(max(wanted, 1e-6 * count), 1e6 * count) if freedom[block[j]] > 1e-9 else 1e6 * count
+        )
