@@ -1,6 +1,6 @@
 """How often the tests of `permutation_importance` reject, and how often its intervals cover.
 
-python -m benchmarks.permutation_level [conditional] [real] [serial] [scorers] [--runs N]
+python -m benchmarks.permutation_level [conditional] [real] [serial] [scorers] [components] [--runs N]
 """
 
 import argparse
@@ -222,8 +222,43 @@ def scorers(runs, first_seed):
     yield pd.DataFrame(rows, ["null", "weak", "coverage"]).T.rename_axis(["loss", "events", "shuffle"])
 
 
+def component_rates(kind, n_samples, n_covariates, runs, first_seed=0, **options):
+    """Return how often `pficpfa` rejects a null feature that follows another, and the feature that it follows."""
+    rejected = []
+    for seed in range(first_seed, first_seed + runs):
+        rng = np.random.default_rng([seed, KINDS.index(kind), n_covariates])
+        features, signal = dependent(kind, rng, n_samples, 2 + n_covariates)
+        # Two components with their own, known weights: the source, and the null one that follows it.
+        weights = [np.linalg.qr(rng.normal(size=(6, 2)))[0] for _ in range(2)]
+        X = np.einsum("ir,jr,kr->ijk", (features[:, :2] / features[:, :2].std(axis=0) + 3) * [2, 1], *weights)
+        X += 0.001 * rng.normal(size=X.shape)
+        y = respond(2 * (signal - np.median(signal)), rng, True)
+        settings = {
+            "nfac": 2,
+            "nstart": 1,
+            "nfolds": 3,
+            "method": ["RDA", "RF"],
+            "nrep": 10,
+            "progress": False,
+        }
+        grids = {"rda.alpha": 0.5, "delta": 0, "ntree": 30, "nodesize": 2}
+        result = pyimp.cpfa(X, y, features[:, 2:], parameters=grids, **settings)
+        table = pyimp.pficpfa(result, type="conditional", random_state=seed, progress=False, **options).test()
+        rejected.append((table["p_value"][:4] < 0.05).to_numpy().reshape(2, 2).mean(axis=1)[::-1])
+    return np.mean(rejected, axis=0)
+
+
+def components(runs, first_seed):
+    sizes = [(200, 2), (50, 30)]
+    rows = {
+        (kind, n, 2 + more): component_rates(kind, n, more, runs // 2, first_seed)
+        for (n, more), kind in itertools.product(sizes, ["linear", "square", "sine", "step"])
+    }
+    yield pd.DataFrame(rows, ["null", "source"]).T.rename_axis(["dependence", "samples", "features"])
+
+
 def main():
-    parts = {each.__name__: each for each in (conditional, real, serial, scorers)}
+    parts = {each.__name__: each for each in (conditional, real, serial, scorers, components)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=200)

@@ -89,10 +89,8 @@ class Design:
     @functools.cached_property
     def is_sorted(self) -> bool:
         """Whether each class makes one run, so that neighbours are alike for that reason alone."""
-        return (
-            self.clusters is None
-            and 0 < np.count_nonzero(np.diff(self.strata[self.sequence])) < self.truth.n_classes
-        )
+        changes = int(np.count_nonzero(np.diff(self.strata[self.sequence])))
+        return self.clusters is None and 0 < changes < self.truth.n_classes
 
     def by_unit(self, by_row: np.ndarray) -> np.ndarray:
         """Add up values within units."""

@@ -18,15 +18,14 @@ from pyimp.evaluation.conditioning.residuals import forest_expectations, ridge_e
 from pyimp.evaluation.engine import Job, draw_donors, measure
 from pyimp.evaluation.inference import describe, replication_errors
 from pyimp.evaluation.losses import SampleLoss
-from pyimp.evaluation.models.audit import choose_evaluator
 from pyimp.evaluation.models.data import ArrayTable
-from pyimp.evaluation.models.describe import as_model
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.result import Importance, LossRise
 from pyimp.evaluation.samplers import Sampler
 from pyimp.evaluation.tally import Design
 from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, measures_of
 from pyimp.workflow._methods import Classifier
+from pyimp.workflow._panel import Panel, audited
 from pyimp.workflow._replication import Features
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._screening import feature_keys, screen
@@ -138,10 +137,13 @@ def pficpfa(
         for nfac in kept
         if kept[nfac][number].any()
     ]
+    first, widest = result.replications[0], max(result.nfac)
+    rows = ArrayTable(first.features[widest].test)
+    ways = [audited(each, rows, nshuffles).name for each in first.classifiers[widest].values()]
     answers = check_workers(n_jobs, progress).map(
         _falls,
         (task(*key) for key in keys),
-        shared=(conditioning, result.class_shares),
+        shared=(conditioning, result.class_shares, ways),
         total=len(keys),
         description="shuffles",
     )
@@ -227,6 +229,7 @@ def _conditioning(
 def _falls(
     conditioning: _Conditioning | None,
     shares: np.ndarray,
+    ways: list[str],
     features: Features,
     classifiers: list[Classifier],
     y_train: np.ndarray,
@@ -237,48 +240,30 @@ def _falls(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a replication's falls by feature, measure and method, and how predictable each feature is."""
     table, columns = ArrayTable(features.test), list(np.arange(len(donors))[:, None])
-
-    @functools.cache
-    def shuffling(order: tuple[int, ...]) -> tuple[Design, Callable[[np.ndarray], Sampler]]:
-        """Return the design and the samplers for the classifiers that number the classes in this order."""
-        code = np.argsort(order)
-        truth = Truth("classes", code[y], np.full(len(y), 1 / len(y)), np.arange(len(order)))
-        if conditioning is None or conditioning.as_r or len(columns) == 1:
-            samplers = _as_in_r(features.test, donors, conditioning if len(columns) > 1 else None, seed)
-        else:
-            name = "forest" if conditioning.model == "rf" else "ridge"
-            learner = Learner(name, seed, n_trees=conditioning.n_trees, node_size=conditioning.node_size)
-            tables, clusters = (
-                [table, ArrayTable(features.train)],
-                None if groups is None else np.unique(groups, return_inverse=True)[1],
-            )
-            conditioner = Conditioner(
-                tables,
-                truth,
-                1.0 * code[y_train],
-                learner,
-                donors.shape[1],
-                NumpySource(seed),
-                clusters=clusters,
-            )
-            samplers = list(map(conditioner, columns))
-        return Design(donors[0], truth), lambda own: samplers[own[0]]
-
-    falls = []
-    for classifier in classifiers:
-        design, sampler = shuffling(tuple(classifier.order.tolist()))
-        model = as_model(classifier.estimator).but(
-            methods={"probability": classifier.scorer.predict_proba}, classes=design.truth.classes
+    truth = Truth("classes", y, np.full(len(y), 1 / len(y)), np.arange(len(shares)))
+    conditioning = conditioning if len(columns) > 1 else None
+    sampler: Callable[[np.ndarray], Sampler]
+    if conditioning is None or conditioning.as_r:
+        sampler = functools.partial(_pick, _as_in_r(features.test, donors, conditioning, seed))
+    else:
+        name = "forest" if conditioning.model == "rf" else "ridge"
+        learner = Learner(name, seed, n_trees=conditioning.n_trees, node_size=conditioning.node_size)
+        clusters = None if groups is None else np.unique(groups, return_inverse=True)[1]
+        tables, source = [table, ArrayTable(features.train)], NumpySource(seed)
+        sampler = Conditioner(
+            tables, truth, 1.0 * y_train, learner, donors.shape[1], source, clusters=clusters
         )
-        model = model if classifier.scorer is classifier.estimator else model.but(insider=None)
-        predict = functools.partial(model.predict, wanted=["probability"])
-        evaluator = choose_evaluator(model, table, ["probability"], columns, donors.shape[1], predict)
-        loss = SampleLoss(
-            "probability", functools.partial(_negated_measures, shares[classifier.order]), is_table=True
-        )
-        measured = measure(Job(evaluator, table, sampler, [loss], design), columns, None)[1]
-        falls.append([each.rises[0].by_class.mean(axis=0) for each in measured])
-    return np.transpose(falls, (1, 2, 0)), np.array([each.explained for each in measured])
+    panel = Panel(classifiers, ways, table, isinstance(sampler, Conditioner))
+    loss = SampleLoss("label", functools.partial(_negated_measures, shares), is_table=True)
+    measured = measure(Job(panel, table, sampler, [loss], Design(donors[0], truth)), columns, None)[1]
+    falls = np.array([each.rises[0].by_class.mean(axis=0) for each in measured])
+    return falls.reshape(len(columns), len(classifiers), -1).swapaxes(1, 2), np.array(
+        [each.explained for each in measured]
+    )
+
+
+def _pick(samplers: list[Sampler], columns: np.ndarray) -> Sampler:
+    return samplers[columns[0]]
 
 
 def _as_in_r(
@@ -300,9 +285,9 @@ def _as_in_r(
     ]
 
 
-def _negated_measures(shares: np.ndarray, probabilities: np.ndarray, truth: Truth) -> np.ndarray:
-    """Return minus the measures of each shuffle, so that a rise is a measure's fall."""
-    predicted = probabilities.argmax(axis=-1)
+def _negated_measures(shares: np.ndarray, labels: np.ndarray, truth: Truth) -> np.ndarray:
+    """Return minus the measures of each shuffle and method, so that a rise is a measure's fall."""
+    predicted = labels.swapaxes(1, 2)
     if truth.expected is None:
         return -measures_of(confusion(truth.y, predicted, len(shares)), shares)
     return -measures_of(truth.expected.T @ np.eye(len(shares))[predicted], shares)
