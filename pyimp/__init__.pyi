@@ -35,5 +35,7 @@ from .workflow import cpm as cpm
 from .workflow import pficpfa as pficpfa
 from .workflow import plotcpfa as plotcpfa
 from .workflow import tunecpfa as tunecpfa
+from .workflow.findings import cell_effects as cell_effects
+from .workflow.findings import level_importance as level_importance
 
 __version__: str

@@ -274,12 +274,15 @@ class Importance(Report):
         """Draw the largest importances as bars, with their sd over the draws, or stacked `by_class`.
 
         Methods stand side by side, and each nfac has a panel. Refits on shuffled data show as the
-        importance that noise reaches.
+        importance that noise reaches. Levels of a mode show their direction and their intervals.
         """
         from pyimp.plots.importance import importance_figure
+        from pyimp.plots.levels import level_figure
 
         chosen = self[metric or self.loss]
         own, table = chosen.losses[chosen.loss], chosen.to_frame()
+        if "higher_in" in table and not by_class:
+            return level_figure(chosen.test(), own.quantity, check_count(max_features, "max_features"), ax)
         if own.null is not None and own.null.size:
             table["null_bound"] = np.quantile(own.null, 0.95, axis=1, method="higher")
         parts = None

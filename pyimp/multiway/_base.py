@@ -2,15 +2,17 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pyimp._input.cells import check_signal
+from pyimp._input.cells import blocks, check_signal
 from pyimp._input.containers import read_samples
 from pyimp._input.options import check_choice, check_count, check_flag, check_number, random_source
 from pyimp._input.samples import LETTERS, Axis, Samples
@@ -20,8 +22,13 @@ from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constrain
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
 from pyimp.multiway._modes import Mode, divide
+from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import AS_IN_R, DEGENERATE, Problem, Settings, Starts, search, triple_cosine
+from pyimp.multiway._tables import weight_tables
 from pyimp.multiway._tensorly import finish, fit_alone, nonneg_axes, solver_kind
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 TOL, MAX_ITER = 1e-10, 5000
 R_TOL, R_MAX_ITER = 1e-4, 500
@@ -51,10 +58,6 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     @abstractmethod
     def _fit(self, samples: Samples, y: Any) -> None:
         """Fit checked samples, and if `supervised` their response."""
-
-    @abstractmethod
-    def _project(self, X: Any) -> np.ndarray:
-        """Return the weights of checked samples."""
 
     @abstractmethod
     def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
@@ -119,6 +122,15 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             )
         return self._project(samples.values)
 
+    def projection(self, X: np.ndarray) -> Projection | None:
+        """Return how the weights of checked samples, one to a row, follow their cells, if by sums."""
+        return None
+
+    def _project(self, X: Any) -> np.ndarray:
+        """Return the weights of checked samples. A model without a `projection` has its own way."""
+        parts = (cast(Projection, self.projection(block)) for _, block in blocks(X))
+        return np.vstack([each.weights(np.zeros((1, len(each.patterns), 1)))[0].T for each in parts])
+
     def _read(self, X: Any, like: list[Axis] | None = None) -> Samples:
         return read_samples(X, ragged=self.ragged, like=like, unstack=not self.unfolded)
 
@@ -137,6 +149,22 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         if not self.weights_["samples"].any(axis=0).all():
             faults["idle"] = "has a component that fits nothing. Fit fewer, or relax the constraints."
         return faults
+
+    def weight_tables(self, modes: Mapping[Any, Any] | None = None) -> dict[Any, pd.DataFrame]:
+        """Return the weights of each shared mode under its name, as a frame of levels by components.
+
+        Names and labels are those of the fitted data. `modes` replaces them: it maps a name for each of
+        A, B (and C), in that order, to the labels of its levels or to None.
+        """
+        check_is_fitted(self)
+        return weight_tables(self, modes)
+
+    def plot(self, kind: str = "heatmap", *, modes: Mapping[Any, Any] | None = None) -> "Figure":
+        """Draw the `weight_tables` as a "heatmap", as "lines" or as "bars", like ``plotcpfa``."""
+        from pyimp.plots.weights import KINDS, weights_figure
+
+        tables = {mode: table.dropna() for mode, table in self.weight_tables(modes).items()}
+        return weights_figure(check_choice(kind, "kind", KINDS), tables, tables, tables)
 
     @property
     def decomposition_(self) -> Any:

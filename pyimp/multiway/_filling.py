@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from pyimp._runtime.memory import chunks
-
 RANK, ROUNDS = 10, 10
 
 
@@ -29,17 +27,18 @@ def learn_filling(centred: np.ndarray) -> np.ndarray:
     return patterns
 
 
+def filling_grams(gaps: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """Return the precision of each row's weights on `patterns`, given its observed cells."""
+    observed = 1.0 - gaps
+    grams = np.array([observed @ (each * patterns).T for each in patterns])
+    return grams.reshape(len(patterns), len(gaps), len(patterns)).swapaxes(0, 1) + np.eye(len(patterns))
+
+
 def fill(centred: np.ndarray, patterns: np.ndarray) -> np.ndarray:
     """Return the rows with each gap set to its expectation, given the row's other cells."""
     gaps = np.isnan(centred)
-    incomplete, rank = np.flatnonzero(gaps.any(axis=1)), len(patterns)
-    if not len(incomplete):
+    if not gaps.any():
         return centred
     filled = np.where(gaps, 0, centred)
-    pairs = (patterns[:, None] * patterns).reshape(rank * rank, centred.shape[1])
-    for part in chunks(len(incomplete), 256):
-        rows = incomplete[part]
-        grams = (~gaps[rows] @ pairs.T).reshape(len(rows), rank, rank) + np.eye(rank)
-        weights = np.linalg.solve(grams, (filled[rows] @ patterns.T)[..., None])[..., 0]
-        filled[rows] += gaps[rows] * (weights @ patterns)
-    return filled
+    weights = np.linalg.solve(filling_grams(gaps, patterns), (filled @ patterns.T)[..., None])[..., 0]
+    return filled + gaps * (weights @ patterns)

@@ -16,9 +16,10 @@ from pyimp._input.samples import LETTERS, Samples
 from pyimp._runtime.wording import term
 from pyimp.multiway._base import Decomposition, centred_limit, leading_signs
 from pyimp.multiway._cp import khatri_rao
-from pyimp.multiway._filling import fill, learn_filling
+from pyimp.multiway._filling import fill, filling_grams, learn_filling
 from pyimp.multiway._modes import divide
 from pyimp.multiway._observed import spread
+from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import triple_cosine
 
 # With data and response scaled to length 1, a covariance below this is rounding.
@@ -167,10 +168,21 @@ class NPLS(Decomposition):
             absent = np.moveaxis(unseen, axis, 0).reshape(unseen.shape[axis], -1).all(axis=1)
             self.weights_[mode][absent] = self.vip_[mode][absent] = np.nan
 
-    def _project(self, X: np.ndarray) -> np.ndarray:
-        centred = (X - self.mean_).reshape(len(X), -1)
-        centred[:, np.isnan(self.mean_).ravel()] = 0
-        return fill(centred, self.fill_patterns_) @ self._rotation().T
+    def projection(self, X: np.ndarray) -> Projection:
+        seen, fillers, rank = ~np.isnan(self.mean_).ravel(), self.fill_patterns_, self._n_features_out
+        centred, rotation = np.where(seen, X - self.mean_.ravel(), 0), self._rotation() * seen
+        scores, gaps = rotation @ fill(centred, fillers).T, np.isnan(centred)
+        if not gaps.any():
+            return Projection(rotation, lambda changes: scores + changes)
+
+        # A changed cell also moves what is filled into the gaps.
+        filled = np.array([gaps @ (each * fillers).T for each in rotation]).transpose(1, 2, 0)
+        through = np.linalg.solve(filling_grams(gaps, fillers), filled)
+
+        def weights(changes: np.ndarray) -> np.ndarray:
+            return scores + changes[:, :rank] + np.einsum("mqn,nqr->mrn", changes[:, rank:], through)
+
+        return Projection(np.vstack([rotation, fillers]), weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,7 @@ from pyimp._input.cells import KEPT_CELLS, blocks, sum_of_squares
 from pyimp.multiway._cp import contract, current_weights, khatri_rao, product_without, times
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._modes import Mode, per_level
+from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import Problem, Starts
 
 
@@ -67,19 +68,24 @@ def _damped(
     return grams + gaps, cross + np.einsum("sirq,sq->sri", gaps, centre)
 
 
-def project(X: np.ndarray, patterns: np.ndarray, nonneg: bool, centre: np.ndarray, pull: float) -> np.ndarray:
-    """Return the least-squares weights (samples, R) of each sample on `patterns` (R, cells)."""
-    rank, patterns, found = len(patterns), patterns[None], []
-    gram = patterns @ patterns.mT
-    for _, block in blocks(X):
-        grams, cross = gram[:, None], times(patterns, block.T)
-        if np.isnan(cross).any():
-            values, observed = _separate(block)
-            grams, cross = _unpair(times(_pairs(patterns), observed.T), rank), times(patterns, values.T)
-            grams, cross = _damped(gram, grams, cross, centre[None], np.array([pull]))
+def projection(
+    X: np.ndarray, patterns: np.ndarray, nonneg: bool, centre: np.ndarray, pull: float
+) -> Projection:
+    """Return the least-squares problem of each row of `X` on `patterns` (R, cells)."""
+    stacked = patterns[None]
+    gram = stacked @ stacked.mT
+    grams, cross = gram[:, None], times(stacked, X.T)
+    if np.isnan(cross).any():
+        values, observed = _separate(X)
+        grams, cross = _unpair(times(_pairs(stacked), observed.T), len(patterns)), times(stacked, values.T)
+        grams, cross = _damped(gram, grams, cross, centre[None], np.array([pull]))
+
+    def weights(changes: np.ndarray) -> np.ndarray:
         allowed = np.ones(cross.shape[1:], dtype=bool)
-        found.append(solve_levels(np.ascontiguousarray(grams), cross, allowed, nonneg)[0].T)
-    return np.concatenate(found)
+        sums = np.ascontiguousarray(cross + changes)
+        return solve_levels(grams.repeat(len(changes), axis=0), sums, allowed, nonneg)
+
+    return Projection(patterns, weights)
 
 
 class Incomplete(Problem):

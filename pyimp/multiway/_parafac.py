@@ -10,7 +10,8 @@ from pyimp._input.samples import Samples
 from pyimp.multiway._base import Alternating, arrange
 from pyimp.multiway._cp import Complete
 from pyimp.multiway._diagnostics import assess
-from pyimp.multiway._observed import Incomplete, damping, project, spread
+from pyimp.multiway._observed import Incomplete, damping, projection, spread
+from pyimp.multiway._projection import Projection
 
 
 class Parafac(Alternating):
@@ -103,7 +104,7 @@ class Parafac(Alternating):
         self._record_fit(error, total, cells, freedom)
         self.damping_ = float(damping(settings.rank, X[0].size, error / variation))
 
-    def _project(self, X: np.ndarray) -> np.ndarray:
+    def projection(self, X: np.ndarray) -> Projection:
         patterns = self._patterns()
         centre = self.weights_["samples"].mean(axis=0)
-        return project(X, patterns, self.nonneg_samples_, centre, self.damping_)
+        return projection(X, patterns, self.nonneg_samples_, centre, self.damping_)

@@ -16,7 +16,8 @@ from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._diagnostics import generalised_cv
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._modes import Mode, divide, polar
-from pyimp.multiway._observed import Incomplete, damping, project, spread
+from pyimp.multiway._observed import Incomplete, damping, projection, spread
+from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import Settings, search, triple_cosine
 
 # Up to this many cells the SVD is cheap. Beyond it, cross-products are decomposed, by Lanczos iteration
@@ -112,12 +113,10 @@ class PCA(Decomposition):
     def _forget(self, samples: Samples, unseen: np.ndarray) -> None:
         self.weights_["A"][unseen.ravel(order="F")] = self.mean_[unseen.ravel(order="F")] = np.nan
 
-    def _project(self, X: np.ndarray) -> np.ndarray:
-        order, origin = _r_order(X.shape[1:]).argsort(), np.zeros(self._n_features_out)
+    def projection(self, X: np.ndarray) -> Projection:
+        order, origin = _r_order(self.sample_shape_).argsort(), np.zeros(self._n_features_out)
         loadings, mean = np.nan_to_num(self.weights_["A"][order].T), np.nan_to_num(self.mean_[order])
-        return np.vstack(
-            [project(block - mean, loadings, False, origin, self.damping_) for _, block in blocks(X)]
-        )
+        return projection(X - mean, loadings, False, origin, self.damping_)
 
 
 class _Scores(Mode):

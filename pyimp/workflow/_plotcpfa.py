@@ -32,7 +32,7 @@ class WeightsPlot(Report):
     ----------
     figure : matplotlib Figure
     weights : dict of DataFrame
-        By mode: what was drawn, levels by components.
+        By mode: the weights, levels by components.
     """
 
     figure: "Figure"
@@ -71,15 +71,17 @@ def plotcpfa(
         The data that `cpfa` was given, which a result does not keep. With it the model is refitted on
         all samples; without it the aligned replications are averaged. A refitted component whose congruence
         with the target replication's is below 0.9 gets no number, but a name such as "new a".
-    kind : {"heatmap", "lines"}
-        Lines suit ordered levels, such as times or wavelengths, and show the range over replications.
+    kind : {"heatmap", "lines", "bars"}
+        Lines suit ordered levels, such as times or wavelengths, and bars show each component's largest
+        weights; both show the range over replications. Of many unordered levels, a heat map shows the 40
+        strongest and lines give way to bars.
     nfac : int, optional
         By default the one that is best by `cmeasure`.
     cmeasure : str
     meanvalue : bool
         Whether the mean or the median of the measure decides.
     supNum : bool
-        Leave the numbers out of the heat maps. Modes of more than 60 levels never have them.
+        Leave the numbers out of the heat maps. Maps of more than 40 levels never have them.
     scale_remode, newscales, scale_abmode : optional
         Give the columns of one mode these root mean squares. Another mode, by default the samples, takes
         up the change. Modes go by the names in the figure.
@@ -98,9 +100,9 @@ def plotcpfa(
     >>> pyimp.plotcpfa(result).weights["B"].shape
     (5, 2)
     """
-    from pyimp.plots.weights import weight_heatmaps, weight_lines
+    from pyimp.plots.weights import KINDS, weights_figure
 
-    kind, supNum = check_choice(kind, "kind", ["heatmap", "lines"]), check_flag(supNum, "supNum")
+    kind, supNum = check_choice(kind, "kind", KINDS), check_flag(supNum, "supNum")
     statistic = "mean" if check_flag(meanvalue, "meanvalue") else "median"
     nfac = result.best(cmeasure, statistic=statistic)[0] if nfac is None else result.check_nfac(nfac)
     table = result.weights(nfac) if X is None else _refitted(result, X, nfac)
@@ -128,7 +130,7 @@ def plotcpfa(
             "sign",
         )
     mean, low, high = ({mode: each[mode] * factors[mode] for mode in each} for each in (mean, low, high))
-    figure = weight_lines(mean, low, high) if kind == "lines" else weight_heatmaps(mean, numbers=not supNum)
+    figure = weights_figure(kind, mean, low, high, numbers=not supNum)
     return WeightsPlot(figure, mean)
 
 

@@ -52,6 +52,8 @@ def fitted(given):
             "pficpfa": pyimp.pficpfa(result, random_state=0),
             "component wilks": pyimp.wilks_importance(result),
             "cpm": pyimp.cpm(y, y[::-1]),
+            "levels": pyimp.level_importance(result, X, "day", n_repeats=1, random_state=0),
+            "cells": pyimp.cell_effects(result, X),
             "classifier": pyimp.CPFAClassifier(nfac=2, parameters=GRIDS, random_state=0).fit(X, y),
             "parafac": pyimp.Parafac(2, constraints={"A": smooth}, random_state=0).fit(cube.X),
             "parafac2": pyimp.Parafac2(2, random_state=0).fit(given["slices"].X),

@@ -11,11 +11,11 @@ A released format never changes: raise `FORMAT_VERSION`, and add the migration t
 from typing import Any
 
 from pyimp.storage._schema import Record, Schema, map_records
-from pyimp.storage._types import classifiers, importance, multiway, stepwise, workflow
+from pyimp.storage._types import classifiers, findings, importance, multiway, stepwise, workflow
 
 FORMAT_VERSION = 2
 
-_PARTS: list[Any] = [classifiers, importance, multiway, stepwise, workflow]
+_PARTS: list[Any] = [classifiers, findings, importance, multiway, stepwise, workflow]
 SCHEMAS: dict[str, Schema] = {name: schema for part in _PARTS for name, schema in part.SCHEMAS.items()}
 _MIGRATIONS = {1: {name: step for part in _PARTS for name, step in part.FROM_VERSION_1.items()}}
 

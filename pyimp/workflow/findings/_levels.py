@@ -1,0 +1,171 @@
+"""The importance of the levels of a mode, through the components."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import stdtr
+
+from pyimp._input.cells import Values
+from pyimp._input.options import check_count, check_workers, random_source
+from pyimp._runtime.parallel import one_thread
+from pyimp._runtime.wording import term
+from pyimp.evaluation.result import Importance, LossRise, named
+from pyimp.workflow._result import CPFAResult
+from pyimp.workflow.findings._blocks import level_labels, mode_number, mode_title, read_blocks
+from pyimp.workflow.findings._direction import directions
+from pyimp.workflow.findings._evidence import (
+    Fit,
+    chosen_fits,
+    describe_fits,
+    fitted_values,
+    is_numeric,
+    responses,
+)
+from pyimp.workflow.findings._swaps import swaps
+
+# A forest can be certain and wrong, and one such sample should not decide a mean of log losses.
+LEAST_PROBABILITY = 1e-3
+
+
+def level_importance(
+    result: CPFAResult,
+    X: Any,
+    mode: Any,
+    *,
+    nfac: int | None = None,
+    method: str | None = None,
+    blocks: Any = None,
+    n_repeats: int = 10,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Importance:
+    """Measure how much the predictions rest on each level of a mode, such as a taxon or a wavelength.
+
+    In each replication the test samples exchange their preprocessed values of one level, are projected on
+    the components again, and are predicted. The importance is the rise in log loss, or for numbers in mean
+    squared error. Nothing is refitted, and the components need not agree between replications.
+
+    Parameters
+    ----------
+    result : CPFAResult
+    X
+        The data that `cpfa` was given.
+    mode : "A", "B", "C", or the name of a labelled axis
+    nfac, method : optional
+        By default each replication uses those that did best on its training samples.
+    blocks : optional
+        Levels to shuffle together: the name of a block for each level (missing or "" for none), a mapping
+        from each block's name to its levels or to a ``slice`` of labels, or the width of consecutive bands.
+    n_repeats : int
+        Shuffles in each replication.
+    random_state : int or numpy Generator, optional
+    n_jobs : int, optional
+    progress : bool
+
+    Returns
+    -------
+    Importance
+        With a draw for each replication. ``higher_in`` is the class in which the level is highest, or
+        "high y" or "low y". ``correlation`` is the mean, over the level's cells, of their correlation with
+        that class or with `y`, and ``agreement`` is the share of those correlations, by size, that have its
+        sign. `Importance.test` asks that the shuffle both raises the loss and weakens the predictions' link
+        to `y`; it counts each sample, or each of the run's `groups`, once.
+
+    Examples
+    --------
+    >>> import numpy as np, pyimp
+    >>> X, y = np.random.default_rng(0).normal(size=(80, 6, 4)), np.repeat(["ill", "well"], 40)
+    >>> X[:40, 2] += 1.5
+    >>> result = pyimp.cpfa(X, y, nfac=1, method="RDA")
+    >>> tests = pyimp.level_importance(result, X, "A", random_state=0).test()
+    >>> tests.loc[tests["p_adjusted"] < 0.05, ["name", "higher_in"]].to_numpy().tolist()
+    [[2, 'ill']]
+    """
+    values = fitted_values(result, X)
+    axis, fits = mode_number(mode, result.layout.axes), chosen_fits(result, nfac, method)
+    title = mode_title(axis, result.layout.axes)
+    if len({each.shape[axis] for each in values}) > 1:
+        raise ValueError(
+            f"The samples differ in their number of levels of mode {title!r}, so no level is shared. "
+            f"Choose mode {mode_title(1, result.layout.axes)!r}."
+        )
+    if min(len(test) for _, test in result.splits) < 2:
+        raise ValueError(
+            f"A replication has one test sample, and shuffling needs two. "
+            f"Run {term('cpfa')} with a lower ratio."
+        )
+    names, members = read_blocks(blocks, level_labels(result.layout.axes[axis], values[0].shape[axis]))
+    source, n_repeats, Y = random_source(random_state), check_count(n_repeats, "n_repeats"), responses(result)
+    tasks = (
+        (
+            fit,
+            Y[fit.replication.test],
+            source.branch(number).permutations(len(fit.replication.test), n_repeats),
+        )
+        for number, fit in enumerate(fits)
+    )
+    with one_thread:
+        found = check_workers(n_jobs, progress).map(
+            _rises, tasks, shared=(values, axis, members), total=len(fits), description="levels"
+        )
+        rise = _pooled(result, list(found))
+    loss = "mse" if is_numeric(result) else "log_loss"
+    notes = ["pyimp 0.1.0 did not save groups, so the test takes the samples as independent."]
+    return Importance(
+        named(names, **directions(result, values, axis, members)),
+        {loss: LossRise(quantity=f"Rise in test {loss.replace('_', ' ')}", is_score=False, **rise)},
+        title=f"Importance of {'the' if blocks is None else 'blocks of'} levels of mode {title}, through "
+        f"{describe_fits(fits)}",
+        draws="replications",
+        notes=tuple(notes if result.groups is None else ()),
+    )
+
+
+def _rises(
+    values: Values, axis: int, members: csr_array, fit: Fit, Y: np.ndarray, cycles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the rise in loss and the fall in agreement with `Y`, (2, n_blocks, n_test).
+
+    With them come the test samples' weights, which add up to 1, and the loss before any shuffle.
+    """
+    weights = np.ones(len(Y)) if fit.numeric else Y @ fit.replication.class_weights
+    weights = weights / weights.sum()
+    centred = Y - weights @ Y
+
+    def judged(component_weights: np.ndarray) -> np.ndarray:
+        predicted = fit.predict(component_weights)
+        if fit.numeric:
+            return np.array([(predicted - Y) ** 2, (weights @ Y - predicted) * centred])[..., 0]
+        surprise = -np.log(predicted.clip(LEAST_PROBABILITY))
+        return np.array([np.einsum("mnk,nk->mn", surprise, each) for each in (Y, centred)])
+
+    intact, rises = judged(fit.test_weights[None]), np.zeros((2, members.shape[0], len(Y)))
+    swapped = swaps(fit, values, axis, members)
+    for cycle in cycles:
+        for part, component_weights in swapped(cycle):
+            rises[:, part] += judged(component_weights) - intact
+    # A level that the model does not use still moves the predictions by rounding, which is no evidence.
+    rises[:, np.abs(rises[0]).max(axis=1) <= 1e-10 * intact[0].max()] = 0
+    return rises / len(cycles), weights, float(intact[0, 0] @ weights)
+
+
+def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]]) -> dict[str, Any]:
+    """Return the fields of a `LossRise`. A sample that several replications test still counts once."""
+    units = np.arange(len(result.y)) if result.groups is None else result.groups
+    draws = np.stack([rises @ weights for rises, weights, _ in found], axis=-1)
+    mean, parts = draws.mean(axis=-1), np.zeros((units.max() + 1, *draws.shape[:2]))
+    for (rises, weights, _), (_, test) in zip(found, result.splits, strict=True):
+        np.add.at(parts, units[test], ((rises - mean[..., None]) * weights / len(found)).transpose(2, 0, 1))
+    count = len(np.unique(np.concatenate([units[test] for _, test in result.splits])))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        se = np.sqrt((parts**2).sum(axis=0) * count / (count - 1))
+        p_values = np.where(se == 0, 1.0, stdtr(count - 1, -mean / se)).max(axis=0)
+    return {
+        "importances": draws[0],
+        "baseline": float(np.mean([each[2] for each in found])),
+        "se": se[0],
+        "df": np.full(draws.shape[1], count - 1),
+        "p_values": p_values,
+    }

@@ -1,0 +1,208 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import pyimp
+from benchmarks.findings_level import level_rates
+from pyimp.workflow.findings import _swaps
+from tests.findings.conftest import TAXA
+from tests.multiway.data import with_gaps
+from tests.support import shared_file
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
+QUICK = {"nfac": 2, "method": "RDA", "nrep": 2, "nfolds": 3, "parameters": {"delta": 0}}
+
+
+def cube(shape=(6, 4), n=60):
+    rng, y = np.random.default_rng(1), np.arange(n) % 2
+    X = rng.normal(size=(n, *shape)) + rng.uniform(1, 2, (n, *[1] * len(shape)))
+    X[y == 1, 2] += 2
+    return X, y
+
+
+def test_the_levels_that_carry_the_classes_are_named_with_their_direction(study):
+    X, y, result = study
+
+    tests = pyimp.level_importance(result, X, "taxon", random_state=0).test().set_index("name")
+
+    assert tests.index[tests["p_adjusted"] < 0.05].tolist() == TAXA[:2]
+    assert tests["higher_in"].tolist()[:2] == ["ill", "well"]
+    plain = np.mean([np.corrcoef(X[:, 0, day], y == "ill")[0, 1] for day in range(3)])
+    assert tests[["correlation", "agreement"]].iloc[0].tolist() == pytest.approx([plain, 1])
+
+
+def test_with_two_test_samples_it_is_the_rise_in_log_loss_when_they_trade_a_level():
+    X, y = cube()
+    options = QUICK | {"nrep": 1, "splits": [(np.arange(2, 60), [0, 1])]}
+    result, z = pyimp.cpfa(X, y, np.arange(60.0) % 7, **options), np.array([[0.0], [1.0]])
+    fit = result.replications[0]
+
+    def loss(level):
+        pair = X[:2].copy()
+        pair[:, :, level] = pair[::-1, :, level]
+        return -np.log(fit.classifiers[2]["RDA"].predict_proba(fit.features[2].of(pair, z)).diagonal()).mean()
+
+    found = pyimp.level_importance(result, X, "B")
+
+    assert_allclose(found.importances[:, 0], [loss(level) - loss([]) for level in range(4)])
+    assert found.baseline == pytest.approx(loss([]))
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+@pytest.mark.parametrize(
+    ("shape", "mode", "options"),
+    [
+        ((6, 4), "A", {"const": {"samples": "nonneg"}, "nstart": 2}),
+        ((6, 4, 3), "C", {"nstart": 2, "preprocess": pyimp.Center()}),
+        ((6, 4), "B", {"model": "pca", "preprocess": [pyimp.Screen(keep=4), pyimp.Scale()]}),
+        ((6,), "A", {"model": "pca"}),
+    ],
+)
+def test_the_one_pass_equals_projecting_every_shuffled_copy(shape, mode, options, share, monkeypatch):
+    X, y = cube(shape)
+    result = pyimp.cpfa(X := with_gaps(X, share), y, **QUICK | options)
+    audits, agrees = [], _swaps._agrees
+    monkeypatch.setattr(_swaps, "_agrees", lambda *given: audits.append(agrees(*given)) or True)
+    quick = pyimp.level_importance(result, X, mode, n_repeats=2, random_state=0)
+    monkeypatch.setattr(_swaps, "_agrees", lambda *given: False)
+
+    plain = pyimp.level_importance(result, X, mode, n_repeats=2, random_state=0, n_jobs=2)
+
+    assert audits == [True, True]
+    assert_allclose(quick.importances, plain.importances, atol=1e-9)
+
+
+def test_a_shuffle_moves_observed_values_and_leaves_the_gaps():
+    values = with_gaps(np.arange(48.0).reshape(8, 3, 2), 0.3)
+
+    moved = _swaps.passed_on(values, np.array([3, 1, 7, 0, 2, 6, 5, 4]))
+
+    assert_array_equal(np.isnan(moved), np.isnan(values))
+    assert_array_equal(np.sort(moved, axis=0), np.sort(values, axis=0))
+    assert not (moved == values).any()
+
+
+def test_ragged_slices_have_columns_to_name_but_no_rows():
+    rng, y = np.random.default_rng(0), np.arange(50) % 2
+    X = [
+        rng.normal(size=(rng.integers(8, 12), 4)) * [1, 1 + 4 * label, 1, 1] + [0, label * 3, 0, 0]
+        for label in y
+    ]
+    result = pyimp.cpfa(X, y, model="parafac2", nstart=2, **QUICK | {"nfac": 1})
+
+    tests = pyimp.level_importance(result, X, "B", n_repeats=3, random_state=0).test()
+
+    assert tests.loc[tests["p_adjusted"] < 0.05, ["name", "higher_in"]].to_numpy().tolist() == [[1, 1]]
+    assert pyimp.cell_effects(result, X).effects[0].argmax() == 1
+    with pytest.raises(ValueError, match="no level is shared"):
+        pyimp.level_importance(result, X, "A")
+
+
+def test_levels_are_followed_through_steps_that_drop_or_merge_them():
+    X, y = cube()
+    screened = pyimp.cpfa(X, y, preprocess=pyimp.Screen(keep=1), **QUICK | {"nfac": 1})
+    merged = pyimp.cpfa(X, y, preprocess=lambda X: X[:, ::2] + X[:, 1::2], **QUICK)
+
+    dropped, summed = (
+        pyimp.level_importance(each, X, "A", random_state=0).test() for each in (screened, merged)
+    )
+
+    assert (
+        (dropped["importance"] != 0).tolist() == (dropped["p_value"] < 1).tolist() == list(np.arange(6) == 2)
+    )
+    assert summed["importance"].idxmax() == 2
+    assert np.isnan(pyimp.cell_effects(screened, X).effects[0, :, 0]).tolist() == list(np.arange(6) != 2)
+    assert pyimp.cell_effects(merged, X).effects[0].sum(axis=1).argmax() == 1
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        ["p", "p", "q", "q", "q", None, "", np.nan],
+        pd.Series(["q", "p", "q", "q", "p"], [TAXA[k] for k in (4, 1, 2, 3, 0)]),
+        dict(zip(TAXA, "ppqqq", strict=False)),
+        {"p": slice(None, TAXA[1]), "q": set(TAXA[2:5])},
+    ],
+)
+def test_every_way_to_name_blocks_gives_the_same_result(study, blocks):
+    X, _, result = study
+    found, listed = (
+        pyimp.level_importance(result, X, "taxon", blocks=each, n_repeats=2, random_state=0)
+        for each in (blocks, {"p": TAXA[:2], "q": TAXA[2:5]})
+    )
+
+    pd.testing.assert_frame_equal(found.test(), listed.test())
+    assert found.keys["agreement"][0] < 0.6
+
+
+def test_a_width_makes_bands(study):
+    X, _, result = study
+
+    assert pyimp.level_importance(result, X, "day", blocks=2).features == ("1 to 7", "21")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"mode": "samples"}, "mode must be one of 'taxon', 'day', 'A', 'B'"),
+        ({"nfac": 3}, "nfac must be one of"),
+        ({"method": "RF"}, "method must be one of"),
+        ({"blocks": ["p", "q"]}, "2 entries for 3 levels"),
+        ({"blocks": {"p": [1, 8]}}, r"lacks the level\(s\) \[8\]"),
+        ({"blocks": {"p": slice(30, 40)}}, "holds no level"),
+        ({"blocks": {1: "p", 8: "q"}}, "unknown level"),
+        ({"blocks": [None] * 3}, "no level in a block"),
+        ({"blocks": 0}, "at least 1"),
+    ],
+)
+def test_faulty_options_are_refused(study, options, message):
+    with pytest.raises(ValueError, match=message):
+        pyimp.level_importance(study[2], study[0], **{"mode": "day"} | options)
+
+
+def test_labelled_data_may_come_in_any_order(study):
+    X, _, result = study
+    found = [
+        pyimp.level_importance(result, each, "taxon", n_repeats=2, random_state=0).importances
+        for each in (X, X[::-1, ::-1].transpose("id", "day", "taxon"))
+    ]
+
+    assert_allclose(*found)
+
+
+@pytest.mark.parametrize("options", [{"model": "pca"}, {"const": {"samples": "nonneg"}, "nstart": 2}])
+def test_a_cells_effect_is_the_slope_of_the_probability_times_its_sd(options):
+    X, y = cube((4, 3))
+    result = pyimp.cpfa(
+        X := with_gaps(X, 0.1),
+        y,
+        **QUICK | options | {"nrep": 1, "method": "PLR", "parameters": {"alpha": 0, "lambda": 1}},
+    )
+    fit, slopes = result.replications[0], []
+    for step in np.eye(12).reshape(12, 4, 3) * np.nanstd(X[fit.train], axis=0) * 1e-4:
+        moved = [fit.features[2].of(X[fit.test] + each, np.empty((12, 0))) for each in (step, -step)]
+        up, down = (fit.classifiers[2]["PLR"].predict_proba(each)[:, 1] for each in moved)
+        slopes.append((up - down)[~np.isnan(X[fit.test][:, step > 0][:, 0])].mean() / 2e-4)
+
+    assert_allclose(pyimp.cell_effects(result, X).to_frame()["effect"], slopes, rtol=0.01, atol=1e-5)
+
+
+def test_planted_levels_are_found_and_others_are_not():
+    in_top, power, false, _ = level_rates(4, {}, nstart=3, nfolds=3)[:4]
+
+    assert in_top >= 0.95
+    assert power >= 0.75
+    assert false <= 0.06
+
+
+def test_bacteroides_is_higher_after_vaginal_birth():
+    gut = np.load(shared_file("data/multiway/shao2019_infant_gut.npz"))
+    X, steps = gut["X"], [pyimp.Screen(prevalence=0.02), pyimp.LogRatio(), pyimp.Center()]
+    result = pyimp.cpfa(X, gut["y"], nfac=2, method="RDA", nrep=3, preprocess=steps)
+
+    top = pyimp.level_importance(result, X, "A", blocks=gut["taxon_genus"], random_state=0).test()
+    top = top.nlargest(3, "importance").set_index("name")
+
+    assert top.loc["Bacteroides", "higher_in"] == "Vaginal"
+    assert top.loc["Bacteroides", "p_adjusted"] < 0.05
