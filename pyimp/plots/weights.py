@@ -8,7 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from pyimp.plots.figure import colours, drawing, legend_beside, literal, panels
-from pyimp.plots.levels import MOST_ROWS, in_line, is_ordered, name_levels, room_for, scale_of, shade, strongest
+from pyimp.plots.levels import (
+    MOST_ROWS,
+    in_line,
+    is_ordered,
+    name_levels,
+    room_for,
+    scale_of,
+    shade,
+    strongest,
+)
 
 KINDS = ("heatmap", "lines", "bars")
 _MOST_ON_A_LINE = 12  # Beyond this many levels, a line needs an order that means something.
