@@ -26,6 +26,7 @@ from .storage import load as load
 from .storage import save as save
 from .workflow import Center as Center
 from .workflow import CPFAClassifier as CPFAClassifier
+from .workflow import CPFARegressor as CPFARegressor
 from .workflow import LogRatio as LogRatio
 from .workflow import LongTable as LongTable
 from .workflow import Scale as Scale

@@ -34,6 +34,7 @@ _NOT_IN_R = {
     "preprocess": "apply the steps to X first",
     "class_weight": "R has only prior",
     "solver": "R has its own",
+    "family": "R predicts only classes",
     "positive": "in R the second of the sorted labels is positive",
 }
 _WORKFLOW = {name: each.default for name, each in list(inspect.signature(cpfa).parameters.items())[3:]}
@@ -73,7 +74,7 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
     n_refits = check_count(n_refits, "n_refits", least=10)
     options, shuffling = _split_keywords(keywords)
     shared = CPFAKeywords(**{each.name: options[each.name] for each in fields(CPFAKeywords)})
-    study, plan = shared.prepare(X, y, z, None)
+    study, plan = shared.prepare(X, y, z, None, "multinomial")
     r_options = _r_options(study, plan, options)
     versions = require(
         "cpfa", "multiway", "CMLS", "glmnet", "e1071", "randomForest", "nnet", "rda", "xgboost"
@@ -99,6 +100,7 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
         results.append(result)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         options.update(r_compatible=False, seeds=[seed % 2**32 for seed in r_options["seeds"]], foldid=None)
+        options["nfac"] = list(plan.models)
         default = cpfa(X, y, z, **options)
     return Comparison(
         f"cpfa with {study.layout.model} on {len(study.y)} samples",
@@ -121,7 +123,7 @@ def _split_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str,
             raise ValueError(f"R's cpfa has nothing like {name} ({why}). Leave it out to compare.")
     if keywords.get("safealign") == "component":
         raise ValueError('R\'s pficpfa has no safealign="component". Use True or False to compare.')
-    methods = keywords.get("method", DEFAULT_METHODS)
+    methods = DEFAULT_METHODS if keywords.get("method") is None else keywords["method"]
     is_in_r = [isinstance(each, str) and each.upper() in DEFAULT_METHODS for each in as_list(methods)]
     if isinstance(methods, Mapping) or not all(is_in_r):
         raise ValueError(

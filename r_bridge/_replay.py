@@ -98,7 +98,7 @@ class Pair:
     def retune(self, fit: Fit, method: str, seed: int = 0) -> Classifier:
         """Tune pyimp's classifier on R's training features."""
         grids = self.options.get("parameters")
-        [search] = check_methods(method, grids, self.result.classes, self.result.rules, weights_given=False)
+        [search] = check_methods(method, grids, self.result.task, self.result.rules, weights_given=False)
         folds, weights = fit.replication.folds, fit.replication.class_weights
         return search.fit(fit.array("train_features"), fit.y, folds, weights, seed)
 
@@ -123,7 +123,8 @@ class Pair:
 
     def importance_table(self, importance: Importance) -> pd.DataFrame:
         """Lay out pyimp's table as `their_importance` is."""
-        table = importance.to_frame().set_index(_KEYS).sort_index()[self.their_importance.columns]
+        table = importance.to_frame().loc[lambda rows: rows["metric"].isin(MEASURES)]
+        table = table.set_index(_KEYS).sort_index()[self.their_importance.columns]
         # R drops an nfac of which safealign keeps only the target.
         return table[(table["n"] > 1) | table.index.isin(self.their_importance.index)]
 
@@ -163,7 +164,7 @@ def _as_in_r(fit: Fit, method: str, seed: int, mimic: bool) -> Classifier:
         model.intercept_, model.coef_ = coefficients[:, 0], coefficients[:, 1 : model.n_features_in_ + 1]
     elif mimic and method == "GBM":
         model = _RoundedDown(model, np.sort(fit.array("train_features"), axis=0))
-    return Classifier(model, np.arange(len(fit.replication.class_weights)), pd.DataFrame(), 0)
+    return Classifier(model, np.unique(fit.y), pd.DataFrame(), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +178,9 @@ class _RoundedDown:
         ranks = [np.searchsorted(*both, side="right") for both in zip(self.ranked.T, X.T, strict=True)]
         below = np.maximum(np.transpose(ranks) - 1, 0)
         return self.model.predict_proba(np.take_along_axis(self.ranked, below, axis=0))
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.predict_proba(X).argmax(axis=1)
 
 
 def grid_row(classifier: Classifier, point: dict[str, Any]) -> int | None:

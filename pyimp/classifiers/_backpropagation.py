@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from pyimp._runtime.kernels import vector_kernel, vector_subroutine
-from pyimp.classifiers._base import CodedRows, row_blocks, with_ones
+from pyimp.classifiers._base import row_blocks, with_ones
 
 # The stopping rules of R's nnet, which counts the start as the first of its 100 iterations.
 MAX_STEPS, LEAST_LOSS, LEAST_GAIN = 99, 1e-4, 1e-8
@@ -40,10 +40,13 @@ def outputs(theta: np.ndarray, inputs: np.ndarray, size: int, n_classes: int) ->
 
 
 class Blocks:
-    """Training rows in equal blocks that fit the processor's cache, padded with rows of weight 0."""
+    """Training rows in equal blocks that fit the processor's cache, padded with rows of weight 0.
 
-    def __init__(self, train: CodedRows) -> None:
-        n_rows = len(train.y)
+    `targets`, between 0 and 1, has the shape (n_outputs, n_rows).
+    """
+
+    def __init__(self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray | float) -> None:
+        n_rows = len(X)
         n_blocks = math.ceil(n_rows / BLOCK_ROWS)
         width = LANES * math.ceil(n_rows / n_blocks / LANES)
 
@@ -52,9 +55,9 @@ class Blocks:
             padded[:, :n_rows] = layer
             return padded.reshape(len(layer), n_blocks, width).swapaxes(0, 1).copy()
 
-        self.inputs = cut(with_ones(train.X))
-        self.targets = cut(train.indicators)
-        self.weights = cut(np.broadcast_to(train.weights, (train.n_classes, n_rows)))
+        self.inputs = cut(with_ones(X))
+        self.targets = cut(targets)
+        self.weights = cut(np.broadcast_to(weights, targets.shape))
 
     def train(self, start: np.ndarray, size: int, decay: float) -> np.ndarray:
         """Return the weights that BFGS reaches from `start`."""

@@ -1,4 +1,4 @@
-"""What the six methods share: the estimator contract, and tuning over a grid."""
+"""What the methods share: the estimator contract, and tuning over a grid."""
 
 import itertools
 from abc import ABC, abstractmethod
@@ -41,11 +41,14 @@ class CodedRows:
     y : int64 ndarray of shape (n_rows,)
         Class codes from 0.
     class_weights : float64 ndarray of shape (n_classes,)
+    by_fold : float64 ndarray of shape (n_folds, n_rows, n_features), or None
+        The features as made without each fold's labels, where making them takes labels.
     """
 
     X: np.ndarray
     y: np.ndarray
     class_weights: np.ndarray
+    by_fold: np.ndarray | None = None
 
     @property
     def n_classes(self) -> int:
@@ -67,6 +70,10 @@ class CodedRows:
         shift = shifted.sum(axis=0) / len(shifted)
         return self.X[0] + shift, shifted - shift
 
+    def in_fold(self, fold: int) -> "CodedRows":
+        """Return all the rows, with the features that serve while one fold is held out."""
+        return self if self.by_fold is None else CodedRows(self.by_fold[fold], self.y, self.class_weights)
+
     def without(self, held_out: np.ndarray) -> tuple[np.ndarray, "CodedRows"]:
         """Return the classes that occur outside a mask of rows, and those rows with the classes recoded."""
         rest = self.y[~held_out]
@@ -84,7 +91,7 @@ class Tuning:
     @property
     def best(self) -> int:
         """The first point with the least error."""
-        return int(np.argmax(self.errors <= self.errors.min() + TIE))
+        return int(np.argmax(self.errors <= self.errors.min() * (1 + TIE)))
 
 
 def grid_points(grid: Grid) -> list[dict[str, Any]]:
@@ -108,6 +115,18 @@ def cross_validate(
         predicted = predict(fold, held_out) if np.ptp(rest) else rest[0]
         rates[fold] = np.mean(predicted != y[held_out], axis=-1)
     return rates.mean(axis=0)
+
+
+def cross_validate_numbers(
+    predict: Callable[[int, np.ndarray], np.ndarray], y: np.ndarray, folds: np.ndarray, n_points: int
+) -> np.ndarray:
+    """Return each grid point's root mean squared error over all held-out rows, as `cross_validate` would."""
+    errors = np.empty((n_points, len(y)))
+    for fold in range(folds.max() + 1):
+        held_out = folds == fold
+        rest = y[~held_out]
+        errors[:, held_out] = (predict(fold, held_out) if np.ptp(rest) else rest[0]) - y[held_out]
+    return np.hypot.reduce(errors, axis=1) / np.sqrt(len(y))
 
 
 def deal_folds(y: np.ndarray, n_folds: int) -> np.ndarray:
@@ -134,18 +153,51 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return (odds / odds.sum(axis=0)).T
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
-    """A classifier that can score its whole grid on a fold at once."""
+class GridModel(BaseEstimator, ABC):
+    """An estimator with a default grid, which it can score on a fold at once."""
 
     parameters: ClassVar[dict[str, Parameter]]
+
+    @classmethod
+    def check_grid(cls, grid: Mapping[str, Any]) -> Grid:
+        """Return the default grid with the values in `grid` checked and put in."""
+        checked = {name: list(each.default_grid) for name, each in cls.parameters.items()}
+        for name, values in grid.items():
+            parameter = cls.parameters[check_choice(name, f"A grid key of {cls.__name__}", cls.parameters)]
+            distinct = list(dict.fromkeys(parameter.check(value, name) for value in as_list(values)))
+            if not distinct:
+                raise ValueError(f"The grid for {name} is empty. Give a value, or leave the key out.")
+            checked[name] = sorted(distinct) if parameter.ascending else distinct
+        return checked
+
+    @abstractmethod
+    def tune(
+        self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None = None
+    ) -> Tuning:
+        """Cross-validate a grid from `check_grid` on a checked matrix, encoded responses and fold codes.
+
+        `by_fold`, of shape (n_folds, n_rows, n_features), gives each fold its own version of `X`.
+        """
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: each.check(getattr(self, name), name) for name, each in self.parameters.items()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # scikit-learn would take the parameter `lambda_` for a fitted attribute.
+        return hasattr(self, "n_features_in_")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GridClassifier(ScoresByLabel, ClassifierMixin, GridModel):
+    """A classifier that can score its whole grid on a fold at once."""
+
     # R's forest and RDA always give each class the same total weight, whatever its `prior` says.
     follows_prior: ClassVar[bool] = True
     class_weight: Any = "balanced"
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to features of shape (n_samples, n_features) and labels of any type."""
-        settings = {name: each.check(getattr(self, name), name) for name, each in self.parameters.items()}
+        settings = self._settings()
         matrix = fit_features(self, X)
         codes = fit_labels(self, X, y)
         self._fit(CodedRows(matrix, codes, self._class_weights(self.classes_, codes)), settings)
@@ -160,33 +212,20 @@ class GridClassifier(ScoresByLabel, ClassifierMixin, BaseEstimator, ABC):
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
 
-    @classmethod
-    def check_grid(cls, grid: Mapping[str, Any]) -> Grid:
-        """Return the default grid with the values in `grid` checked and put in."""
-        checked = {name: list(each.default_grid) for name, each in cls.parameters.items()}
-        for name, values in grid.items():
-            parameter = cls.parameters[check_choice(name, f"A grid key of {cls.__name__}", cls.parameters)]
-            distinct = list(dict.fromkeys(parameter.check(value, name) for value in as_list(values)))
-            if not distinct:
-                raise ValueError(f"The grid for {name} is empty. Give a value, or leave the key out.")
-            checked[name] = sorted(distinct) if parameter.ascending else distinct
-        return checked
-
-    def tune(self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid) -> Tuning:
-        """Cross-validate a grid from `check_grid` on a checked matrix, class codes and fold codes."""
+    def tune(
+        self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None = None
+    ) -> Tuning:
+        """Return each grid point's error rate, averaged over the folds."""
         classes, y = np.unique(y, return_inverse=True)
-        return self._tune(CodedRows(X, y, self._class_weights(classes, y)), folds, grid)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        # scikit-learn would take the parameter `lambda_` for a fitted attribute.
-        return hasattr(self, "classes_")
+        return self._tune(CodedRows(X, y, self._class_weights(classes, y), by_fold), folds, grid)
 
     def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
         """Score the grid fold by fold. A method whose folds share work overrides this."""
 
         def predict(fold: int, held_out: np.ndarray) -> np.ndarray:
-            present, rest = train.without(held_out)
-            return present[self._predict_grid(rest, train.X[held_out], grid, fold)]
+            own = train.in_fold(fold)
+            present, rest = own.without(held_out)
+            return present[self._predict_grid(rest, own.X[held_out], grid, fold)]
 
         points = grid_points(grid)
         return Tuning(points, cross_validate(predict, train.y, folds, len(points)))

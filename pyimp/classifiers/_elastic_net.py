@@ -156,8 +156,8 @@ def _solve_in_place(matrix: np.ndarray, vector: np.ndarray, size: np.int64) -> N
             vector[b] -= matrix[a, b] * vector[a]
 
 
-@vector_subroutine
-def _minimise_model(
+@vector_kernel
+def minimise_quadratic(
     hessian: np.ndarray, slope: np.ndarray, lasso: np.ndarray, ridge: np.ndarray, coef: np.ndarray
 ) -> None:
     """Move `coef` to the minimum of the penalised quadratic whose gradient there is `slope`.
@@ -234,7 +234,7 @@ def _minimise(
             _fill_hessian(design, weights, prob, hessian)
         for a in range(size):
             slope[a], trial[a] = gradient[a], coef[a]
-        _minimise_model(hessian, slope, lasso, ridge, trial)
+        minimise_quadratic(hessian, slope, lasso, ridge, trial)
         objective = loss + _penalty(lasso, ridge, coef)
         for a in range(size):
             loss += gradient[a] * (trial[a] - coef[a])

@@ -111,13 +111,11 @@ class PLR(GridClassifier):
         shares = whole.weights if len(sizes) > 2 else 0.5 / sizes[folds]
         errors = np.zeros(len(points))
         for fold in range(len(sizes)):
-            held_out = folds == fold
-            present, rest = train.without(held_out)
+            held_out, own = folds == fold, train.in_fold(fold)
+            present, rest = own.without(held_out)
             predicted = present[0]
             if len(present) > 1:
-                scores = _path_scores(
-                    rest, train.X[held_out], paths, interpolate=automatic and len(sizes) > 2
-                )
+                scores = _path_scores(rest, own.X[held_out], paths, interpolate=automatic and len(sizes) > 2)
                 predicted = present[np.concatenate([each.argmax(axis=1) for each in scores])]
             errors += (predicted != train.y[held_out]) @ shares[held_out]
         return Tuning(points, errors)

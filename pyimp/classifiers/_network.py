@@ -64,7 +64,8 @@ class NN(GridClassifier):
 
     def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         self.size_ = settings["size"]
-        self.weights_ = Blocks(train).train(self._start(train, self.size_), self.size_, settings["decay"])
+        blocks = Blocks(train.X, train.indicators, train.weights)
+        self.weights_ = blocks.train(self._start(train, self.size_), self.size_, settings["decay"])
 
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         # A copy, since the weights of a model that was loaded from a file may be read-only.
@@ -72,7 +73,7 @@ class NN(GridClassifier):
         return (values / values.sum(axis=0)).T
 
     def _predict_grid(self, train: CodedRows, X: np.ndarray, grid: Grid, fold: int) -> np.ndarray:
-        blocks, inputs = Blocks(train), with_ones(X)
+        blocks, inputs = Blocks(train.X, train.indicators, train.weights), with_ones(X)
         starts = {size: self._start(train, size) for size in grid["size"]}
         return np.array(
             [

@@ -128,15 +128,18 @@ def _vote(train: CodedRows, folds: np.ndarray, gamma: float, costs: Sequence[flo
     """Return the class that each row is voted when its fold is held out, of shape (n_costs, n_rows)."""
     votes = np.zeros((train.n_classes, len(costs), len(folds)), dtype=np.int32)
     for first, second, rows, signs in _pairs(train):
-        dual, weights = Dual(train.X[rows], signs, gamma), train.weights[rows]
+        weights = train.weights[rows]
         for fold in range(folds.max() + 1):
+            X = train.in_fold(fold).X
+            if fold == 0 or X is not train.X:
+                dual = Dual(X[rows], signs, gamma)
             held_out, kept = np.flatnonzero(folds == fold), folds[rows] != fold
             present = signs[kept]
             if abs(present.sum()) == len(present):
                 votes[first if present.sum() > 0 else second, :, held_out] += 1
                 continue
             coef, intercept = dual.solve(weights * kept, costs)
-            wins = decisions(train.X[held_out], dual.X, gamma, coef, intercept) > 0
+            wins = decisions(X[held_out], dual.X, gamma, coef, intercept) > 0
             votes[first][:, held_out] += wins
             votes[second][:, held_out] += ~wins
     return votes.argmax(axis=0)

@@ -44,6 +44,7 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ragged: ClassVar[bool] = False
     unfolded: ClassVar[bool] = False
     supervised: ClassVar[bool] = False
+    nested: ClassVar[bool] = False  # Whether the first components are the same however many follow.
     n_components: int
     weights_: dict[str, np.ndarray]
     shared_modes_: tuple[str, ...]

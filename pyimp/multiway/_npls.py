@@ -77,7 +77,7 @@ class NPLS(Decomposition):
     (1, 2.0)
     """
 
-    supervised = True
+    supervised = nested = True
     n_components: int = 3
     _: KW_ONLY
     family: str | None = None

@@ -24,12 +24,15 @@ from pyimp.workflow._replication import Replication as Replication
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._study import Layout as Layout
 from pyimp.workflow._study import Study as Study
-from pyimp.workflow._tune import CPFAClassifier, TunedCPFA, tunecpfa
+from pyimp.workflow._tune import CPFAClassifier, CPFARegressor, TunedCPFA, tunecpfa
+from pyimp.workflow.task import Classes as Classes
+from pyimp.workflow.task import Numbers as Numbers
 
 # The parts of results, imported above under their own names, are there for `storage` and not for users.
 __all__ = [
     "MEASURES",
     "CPFAClassifier",
+    "CPFARegressor",
     "CPFAResult",
     "Center",
     "LogRatio",

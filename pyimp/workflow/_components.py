@@ -51,7 +51,8 @@ class Alignment:
         return weights[:, self.order[replication]] * signs
 
 
-def _unit_columns(weights: np.ndarray) -> np.ndarray:
+def unit_columns(weights: np.ndarray) -> np.ndarray:
+    """Return the columns at length 1."""
     # A level that a replication screened out counts as a weight of zero.
     weights = np.nan_to_num(weights)
     norms = np.linalg.norm(weights, axis=-2, keepdims=True)
@@ -66,7 +67,7 @@ def align_components(
     `signs_multiply` says that `modes` are all the model has besides the samples, whose sign is then the
     product of theirs. Otherwise it follows the samples' own weights.
     """
-    units = {mode: _unit_columns(np.array([fit[mode] for fit in fits])) for mode in {*modes, "samples"}}
+    units = {mode: unit_columns(np.array([fit[mode] for fit in fits])) for mode in {*modes, "samples"}}
     components = np.arange(units["samples"].shape[2])
 
     def cosines(mode: str, against: int) -> np.ndarray:

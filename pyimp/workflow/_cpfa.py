@@ -7,7 +7,6 @@ import numpy as np
 
 from pyimp._input.options import as_list, check_choice, check_count, check_flag, check_number, check_workers
 from pyimp._runtime.wording import element
-from pyimp.workflow._measures import class_shares
 from pyimp.workflow._options import CPFAKeywords, takes
 from pyimp.workflow._replication import fit_problems, warn_of
 from pyimp.workflow._result import CPFAResult, run
@@ -23,6 +22,7 @@ class _CPFACall(CPFAKeywords):
     y: Any
     z: Any = None
     _: KW_ONLY
+    family: str | None = None
     nrep: int | None = None
     ratio: float = 0.8
     seeds: Any = None
@@ -35,40 +35,45 @@ class _CPFACall(CPFAKeywords):
 
 @takes(_CPFACall)
 def cpfa(given: _CPFACall) -> CPFAResult:
-    """Classify samples by their component weights, and measure how well that works on held-out samples.
+    """Predict classes or numbers from samples' component weights, and measure that on held-out samples.
 
     Each replication
 
     1. splits the samples into a training and a test set,
     2. fits `preprocess` and a component model for each `nfac` to the training set,
     3. tunes each method on the training samples' weights by cross-validation, and refits it,
-    4. projects the test samples on the components, predicts their classes and scores the result.
+    4. projects the test samples on the components, predicts their responses and scores the result.
 
     The components of all replications are then aligned, in order and sign, for `pficpfa`.
 
     Parameters
     ----------
     X : array, list of slices, xarray.DataArray, LongTable or DataFrame
-        Three- or four-way; PCA also takes a matrix. Parafac2's slices may differ in their first
+        Three- or four-way; PCA and N-PLS also take a matrix. Parafac2's slices may differ in their first
         dimension. NaN marks a missing cell.
     y : array-like of shape (n_samples,), or the name of a column or coordinate of X
-        Class labels of any type, at least three of each. Where `y`, `z`, `groups` or `foldid` label
-        their rows, they are matched to the samples by label.
+        Class labels of any type, at least three of each, or numbers. Where `y`, `z`, `groups` or `foldid`
+        label their rows, they are matched to the samples by label.
     z : array-like of shape (n_samples, n_covariates), or names as for `y`, optional
         Numeric covariates, used as features beside the components.
-    model : {"parafac", "parafac2", "pca"}, or a decomposition
-        An instance of `Parafac`, `Parafac2` or `PCA`, or one of TensorLy's that their ``solver`` takes. It
-        keeps the settings that no keyword here replaces, but its starts follow `seeds`.
+    family : {"gaussian", "binomial", "multinomial"}, optional
+        "gaussian" says that `y` holds numbers, such as counts, and the others that it holds classes. By
+        default numbers that are not whole and are mostly distinct are numbers, and all else is classes.
+    model : {"parafac", "parafac2", "pca", "npls"}, or a decomposition
+        An instance of `Parafac`, `Parafac2`, `PCA` or `NPLS`, or one of TensorLy's that their ``solver``
+        takes. It keeps the settings that no keyword here replaces, but its starts follow `seeds`.
     nfac : int or list of int, optional
-        Numbers of components, each a model of its own. By default 1, or the instance's number.
+        Numbers of components, each a model of its own. By default 1 to 4, or to 8 for N-PLS, as far
+        as the data can carry them; an instance's own number; and 1 with `r_compatible`.
     nrep : int, optional
         Number of replications: 5, or as many as there are `seeds` or `splits`.
     ratio : float
         The share of the samples, or of the groups, that trains.
     nfolds : int
-    method : str, classifier, (classifier, grid), or a list or dict of those
+    method : str, estimator, (estimator, grid), or a list or dict of those
         "PLR", "SVM", "RF", "NN", "RDA" and "GBM" (the default is all six), "SCE", or any scikit-learn
-        classifier, with a grid as ``GridSearchCV`` takes it. A dict's keys name the methods.
+        estimator, with a grid as ``GridSearchCV`` takes it. A dict's keys name the methods. For numbers
+        "PLR" is the elastic net, and there is no "RDA".
     parameters : dict, optional
         Grids that replace the defaults: alpha, lambda (PLR); gamma, cost (SVM); ntree, nodesize (RF);
         size, decay (NN); rda_alpha, delta (RDA); eta, max_depth, subsample, nrounds (GBM). Dots may
@@ -99,11 +104,13 @@ def cpfa(given: _CPFACall) -> CPFAResult:
         or a name as for `y`.
     groups : array-like of shape (n_samples,), or a name as for `y`, optional
         Samples of one group, such as one patient's, stay together in splits and folds.
-    splits : list of (train_ids, test_ids), or a scikit-learn splitter, optional
+    splits : list of (train_ids, test_ids), a scikit-learn splitter, "blocks" or "time", optional
+        For samples that follow each other, "blocks" tests runs of neighbours, and "time" also trains only
+        on what came before. Their folds are runs of neighbours too.
         Plain numbers are positions. Masks, text labels and a pandas ``Index`` of labels also serve.
     preprocess : transformer, function, or a list of those, optional
         Such as `Center`, `Scale`, `LogRatio` and `Screen`. Each gets samples on the first axis, and is
-        cloned and fitted on each training set alone.
+        cloned and fitted on each training set alone; one that may see `y`, in each tuning fold too.
     sample_axis : int or str
         The axis of `X` that lists the samples. A list is always a list of samples.
     r_compatible : bool
@@ -124,33 +131,28 @@ def cpfa(given: _CPFACall) -> CPFAResult:
     >>> data = pyimp.simcpfa(nfac=2, corresp=[0.75, 0.1], smethod="eigende", random_state=0)
     >>> result = pyimp.cpfa(data.X, data.y, nfac=2, method=["PLR", "RDA"])
     >>> result.measures.shape
-    (10, 14)
+    (10, 17)
     >>> bool(result.measures["acc"].mean() > 0.8)
     True
     """
-    study, options = given.prepare(given.X, given.y, given.z, given.groups)
-    splits = _given_splits(given.splits, study, grouped=given.groups is not None)
+    study, options = given.prepare(given.X, given.y, given.z, given.groups, given.family, given.positive)
+    ratio, in_order = check_number(given.ratio, "ratio", 0, 1, ends="()"), isinstance(given.splits, str)
+    splits = [] if in_order else _given_splits(given.splits, study, grouped=given.groups is not None)
     seeds = _seeds(given.seeds, given.nrep, splits, options.rules.r_stream)
+    if in_order:
+        kind = check_choice(given.splits, "splits, if it is a name,", ["blocks", "time"])
+        splits = Splitter(study.strata, study.groups).ordered_splits(kind, ratio, len(seeds))
     foldid = [read_folds(each, study.samples) for each in _given_folds(given.foldid, len(seeds))]
-    ratio = check_number(given.ratio, "ratio", 0, 1, ends="()")
-    options = replace(options, ratio=ratio, seeds=seeds, splits=splits, foldid=foldid)
-    shares, align = (
-        _check_positive(given.positive, study.layout.classes.tolist()),
-        check_flag(given.align, "align"),
-    )
-    result = run(study, options, shares, check_workers(given.n_jobs, given.progress), align=align)
-    warn_of(fit_problems(result.replications))
-    return result
-
-
-def _check_positive(positive: Any, labels: list[Any]) -> np.ndarray:
-    if positive is None:
-        return class_shares(len(labels))
-    if len(labels) > 2:
-        raise ValueError(
-            f"positive={positive!r} applies to two classes, but y has {len(labels)}. Leave it out."
+    options = replace(options, ratio=ratio, seeds=seeds, splits=splits, foldid=foldid, in_order=in_order)
+    align = check_flag(given.align, "align")
+    result = run(study, options, check_workers(given.n_jobs, given.progress), align=align)
+    # A search is expected to meet models that fail, so only those that it chose are worth a warning.
+    warn_of(
+        fit_problems(
+            result.replications, sorted(set(result.selected["nfac"])) if given.searches_nfac else None
         )
-    return class_shares(2, labels.index(check_choice(positive, "positive", labels)))
+    )
+    return result
 
 
 def _given_splits(splits: Any, study: Study, *, grouped: bool) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -162,7 +164,7 @@ def _given_splits(splits: Any, study: Study, *, grouped: bool) -> list[tuple[np.
         raise ValueError(f"splits must list (train_ids, test_ids) pairs, or be a splitter; got {splits!r}.")
     found = [[study.samples.positions(ids, f"splits[{k}]") for ids in pair] for k, pair in enumerate(pairs)]
     return [
-        Splitter(study.y, study.groups).check_split(pair, element("splits", k))
+        Splitter(study.strata, study.groups).check_split(pair, element("splits", k))
         for k, pair in enumerate(found)
     ]
 

@@ -23,12 +23,14 @@ from pyimp.evaluation.response import Truth
 from pyimp.evaluation.result import Importance, LossRise
 from pyimp.evaluation.samplers import Sampler
 from pyimp.evaluation.tally import Design
-from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, measures_of
 from pyimp.workflow._methods import Classifier
 from pyimp.workflow._panel import Panel, audited
 from pyimp.workflow._replication import Features
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._screening import feature_keys, screen
+from pyimp.workflow.task import Classes, Task
+
+_ERROR_QUANTILES = (np.arange(16) + 0.5) / 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +96,7 @@ def pficpfa(
     Returns
     -------
     Importance
+        With every measure of the result. Its test and plot are those of "acc", or "rmse" for numbers.
 
     Examples
     --------
@@ -143,12 +146,13 @@ def pficpfa(
     answers = check_workers(n_jobs, progress).map(
         _falls,
         (task(*key) for key in keys),
-        shared=(conditioning, result.class_shares, ways),
+        shared=(conditioning, result.task, ways),
         total=len(keys),
         description="shuffles",
     )
+    measures = result.task.measures
     values = {
-        nfac: np.full((*mask.shape, len(MEASURES), len(result.methods)), np.nan)
+        nfac: np.full((*mask.shape, len(measures), len(result.methods)), np.nan)
         for nfac, mask in kept.items()
     }
     explained = {nfac: np.full(mask.shape, np.nan) for nfac, mask in kept.items()}
@@ -160,22 +164,24 @@ def pficpfa(
         table["explained"] = describe(np.hstack(list(explained.values())))["mean"].repeat(len(result.methods))
     kind = f"conditional, {conditioning.model}" if conditioning else "marginal"
     falls = np.concatenate(
-        [each.transpose(2, 1, 3, 0).reshape(len(MEASURES), -1, len(each)) for each in values.values()], axis=1
+        [each.transpose(2, 1, 3, 0).reshape(len(measures), -1, len(each)) for each in values.values()], axis=1
     )
     ratio = float(np.mean([len(test) / len(train) for train, test in result.splits]))
+    change = "rise" if result.task.lead in result.task.lower_is_better else "drop"
     return Importance(
         table,
-        {metric: _rise(metric, own, kind, ratio) for metric, own in zip(MEASURES, falls, strict=True)},
-        title=f"Mean drop in test accuracy when a feature is shuffled ({kind}), over n replications",
+        {name: _rise(result.task, name, own, kind, ratio) for name, own in zip(measures, falls, strict=True)},
+        title=f"Mean {change} in test {result.task.lead_name} when a feature is shuffled ({kind}), "
+        "over n replications",
         draws="replications",
         notes=tuple(notes),
-        lead="acc",
+        lead=result.task.lead,
         conditional=conditioning.model if conditioning else None,
     )
 
 
-def _rise(metric: str, falls: np.ndarray, kind: str, test_ratio: float) -> LossRise:
-    is_score = metric not in LOWER_IS_BETTER
+def _rise(task: Task, metric: str, falls: np.ndarray, kind: str, test_ratio: float) -> LossRise:
+    is_score = metric not in task.lower_is_better
     quantity = f"{'Drop' if is_score else 'Rise'} in {metric} ({kind}), mean and sd"
     return LossRise(
         falls if is_score else -falls, quantity, is_score, **replication_errors(falls, test_ratio)
@@ -193,7 +199,7 @@ def _check_result(result: Any, nshuffles: int) -> None:
         )
     n_features = len(result.layout.feature_names(max(result.nfac)))
     check_memory(
-        8.0 * n_features * nshuffles * (max(sizes) + len(MEASURES)),
+        8.0 * n_features * nshuffles * (max(sizes) + len(result.task.measures)),
         f"nshuffles={nshuffles}",
         "Lower nshuffles.",
     )
@@ -228,7 +234,7 @@ def _conditioning(
 
 def _falls(
     conditioning: _Conditioning | None,
-    shares: np.ndarray,
+    task: Task,
     ways: list[str],
     features: Features,
     classifiers: list[Classifier],
@@ -240,7 +246,11 @@ def _falls(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a replication's falls by feature, measure and method, and how predictable each feature is."""
     table, columns = ArrayTable(features.test), list(np.arange(len(donors))[:, None])
-    truth = Truth("classes", y, np.full(len(y), 1 / len(y)), np.arange(len(shares)))
+    weights = np.full(len(y), 1 / len(y))
+    if isinstance(task, Classes):
+        truth = Truth("classes", y, weights, np.arange(len(task.labels)))
+    else:
+        truth = Truth("numbers", y[:, None], weights)
     conditioning = conditioning if len(columns) > 1 else None
     sampler: Callable[[np.ndarray], Sampler]
     if conditioning is None or conditioning.as_r:
@@ -254,7 +264,7 @@ def _falls(
             tables, truth, 1.0 * y_train, learner, donors.shape[1], source, clusters=clusters
         )
     panel = Panel(classifiers, ways, table, isinstance(sampler, Conditioner))
-    loss = SampleLoss("label", functools.partial(_negated_measures, shares), is_table=True)
+    loss = SampleLoss("score", functools.partial(_negated_measures, task, y), is_table=True)
     measured = measure(Job(panel, table, sampler, [loss], Design(donors[0], truth)), columns, None)[1]
     falls = np.array([each.rises[0].by_class.mean(axis=0) for each in measured])
     return falls.reshape(len(columns), len(classifiers), -1).swapaxes(1, 2), np.array(
@@ -285,9 +295,12 @@ def _as_in_r(
     ]
 
 
-def _negated_measures(shares: np.ndarray, labels: np.ndarray, truth: Truth) -> np.ndarray:
+def _negated_measures(task: Task, y: np.ndarray, scores: np.ndarray, truth: Truth) -> np.ndarray:
     """Return minus the measures of each shuffle and method, so that a rise is a measure's fall."""
-    predicted = labels.swapaxes(1, 2)
-    if truth.expected is None:
-        return -measures_of(confusion(truth.y, predicted, len(shares)), shares)
-    return -measures_of(truth.expected.T @ np.eye(len(shares))[predicted], shares)
+    scores, judge = scores.swapaxes(1, 2), y if truth.expected is None else truth.expected
+    if isinstance(task, Classes):
+        return -task.score(judge, scores[..., 0].astype(np.int64), scores[..., 1:])
+    if truth.expected is not None:
+        # These measures are not linear in y, so its stand-in needs its spread as well as its mean.
+        judge = judge + np.quantile(y - judge[:, 0], _ERROR_QUANTILES)
+    return -task.score(judge, scores[..., 0])

@@ -1,5 +1,6 @@
-"""The keywords that `cpfa`, `tunecpfa` and `CPFAClassifier` share, and the options checked from them."""
+"""The keywords that `cpfa`, `tunecpfa` and the estimators share, and the options checked from them."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -9,18 +10,22 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from sklearn.base import clone
 
+from pyimp._input.cells import take
 from pyimp._input.classes import check_prior, weighting_rule, weights_by_class
 from pyimp._input.options import as_list, check_choice, check_count, check_flag, check_number
 from pyimp._input.samples import Samples
-from pyimp.multiway import PCA, Decomposition, Parafac, Parafac2, match_constraints, solver_kind
-from pyimp.workflow._methods import DEFAULT_METHODS, Method, check_methods
-from pyimp.workflow._preprocess import check_steps
+from pyimp.multiway import NPLS, PCA, Decomposition, Parafac, Parafac2, match_constraints, solver_kind
+from pyimp.workflow._methods import Method, check_methods
+from pyimp.workflow._preprocess import check_steps, fit_steps
 from pyimp.workflow._study import Study, read_study
+from pyimp.workflow.task import Classes, Task
 
 Parameters = ParamSpec("Parameters")
 Arguments = TypeVar("Arguments")
 Returned = TypeVar("Returned")
-_MODELS: dict[str, Any] = {"parafac": Parafac, "parafac2": Parafac2, "pca": PCA}
+_MODELS: dict[str, Any] = {"parafac": Parafac, "parafac2": Parafac2, "pca": PCA, "npls": NPLS}
+# The most components tried if nfac is left out. Those that aim at the response cost little, and never cancel.
+_MOST_NFAC, _MOST_SUPERVISED_NFAC = 4, 8
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class CPFARules:
         Fit the model of conditional importance on the training samples, not on the test samples.
     screen_all_modes : bool
         Let ``safealign`` look at every shared mode, not at B alone.
+    prefer_sound : bool
+        Let a model whose components can be read win over one that predicts no clearly better.
     """
 
     r_stream: bool = False
@@ -50,6 +57,7 @@ class CPFARules:
     weighted_sigmoid: bool = True
     condition_on_training: bool = True
     screen_all_modes: bool = True
+    prefer_sound: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +72,8 @@ class CPFAOptions:
         Given weights, or given shares to weight against. With neither, the training shares serve.
     seeds, splits, foldid : list
         An entry for each replication. `splits` is empty, and an entry of `foldid` None, if they are drawn.
+    in_order : bool
+        Whether samples follow each other, so that folds are blocks of neighbours.
     """
 
     steps: list[Any]
@@ -78,13 +88,7 @@ class CPFAOptions:
     seeds: list[int] = field(default_factory=list)
     splits: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     foldid: list[np.ndarray | None] = field(default_factory=list)
-
-    def weights_for(self, y: np.ndarray) -> np.ndarray:
-        """Return each class's weight, given the training labels."""
-        if self.class_weights is not None:
-            return self.class_weights
-        prior = np.bincount(y) / len(y) if self.prior is None else self.prior
-        return prior[y].mean() / prior
+    in_order: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -94,7 +98,7 @@ class CPFAKeywords:
     model: Any = "parafac"
     nfac: Any = None
     nfolds: int = 10
-    method: Any = DEFAULT_METHODS
+    method: Any = None
     parameters: Any = None
     const: Any = None
     nstart: int | None = None
@@ -111,26 +115,37 @@ class CPFAKeywords:
     n_jobs: int | None = None
     progress: bool = True
 
-    def prepare(self, X: Any, y: Any, z: Any, groups: Any) -> tuple[Study, CPFAOptions]:
+    def prepare(
+        self, X: Any, y: Any, z: Any, groups: Any, family: Any = None, positive: Any = None
+    ) -> tuple[Study, CPFAOptions]:
         """Check the data and the keywords against each other."""
         model, as_r = self._template(), check_flag(self.r_compatible, "r_compatible")
-        study = read_study(X, y, z, groups, sample_axis=self.sample_axis, model=model)
+        study = read_study(
+            X, y, z, groups, sample_axis=self.sample_axis, model=model, family=family, positive=positive
+        )
         departures = dict.fromkeys([each.name for each in fields(CPFARules)], not as_r)
         rules = CPFARules(**departures | {"r_stream": as_r, "stratify": groups is not None or not as_r})
-        classes = study.layout.classes
-        weights, prior = self._weighting(classes)
+        task = study.layout.task
+        weights, prior = self._weighting(task)
+        steps = check_steps(self.preprocess, study.layout.axes, task.family)
+        models = self._models(model, study.samples)
         return study, CPFAOptions(
-            steps=check_steps(self.preprocess, study.layout.axes),
-            models=self._models(model, study.samples),
+            steps=steps,
+            models=_feasible(models, steps, study) if self.searches_nfac else models,
             compscale=check_flag(self.compscale, "compscale"),
             methods=check_methods(
-                self.method, self.parameters, classes, rules, weights_given=weights is not None
+                self.method, self.parameters, task, rules, weights_given=weights is not None
             ),
             class_weights=weights,
             prior=prior,
             nfolds=check_count(self.nfolds, "nfolds", least=2),
             rules=rules,
         )
+
+    @property
+    def searches_nfac(self) -> bool:
+        """Whether the number of components is left to the data."""
+        return self.nfac is None and isinstance(self.model, str) and not self.r_compatible
 
     def _template(self) -> Decomposition:
         model = self.model.lower() if isinstance(self.model, str) else self.model
@@ -147,6 +162,8 @@ class CPFAKeywords:
             model.get_params(deep=False),
             as_list(model.n_components if self.nfac is None else self.nfac),
         )
+        if self.searches_nfac:
+            counts = list(range(1, 1 + (_MOST_SUPERVISED_NFAC if model.supervised else _MOST_NFAC)))
         if not counts:
             raise ValueError("nfac is empty. Give at least one number of components.")
         rotation = check_choice(self.pcarot, "pcarot", ["unrotated", "varimax"])
@@ -172,8 +189,14 @@ class CPFAKeywords:
         counts = sorted({check_count(each, "nfac") for each in counts})
         return {nfac: clone(type(model)(**settings | {"n_components": nfac})) for nfac in counts}
 
-    def _weighting(self, classes: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+    def _weighting(self, task: Task) -> tuple[np.ndarray | None, np.ndarray | None]:
         """Return the given weights and the given prior."""
+        if not isinstance(task, Classes):
+            for name in ("prior", "class_weight"):
+                if getattr(self, name) is not None:
+                    raise ValueError(f"{name} applies to classes, but y holds numbers. Leave it out.")
+            return None, None
+        classes = task.labels
         if self.class_weight is None:
             return None, None if self.prior is None else check_prior(self.prior, classes.tolist())
         if self.prior is not None:
@@ -181,6 +204,21 @@ class CPFAKeywords:
         if (rule := weighting_rule(self.class_weight)) == "given":
             return weights_by_class(self.class_weight, classes), None
         return np.ones(len(classes)) if rule == "none" else None, None
+
+
+def _feasible(models: dict[int, Decomposition], steps: list[Any], study: Study) -> dict[int, Decomposition]:
+    """Keep the models that half of the samples can carry; if none, the first, which will say why not."""
+    values = study.samples.values
+    if steps:  # They are fitted only for the shape that they leave.
+        everyone, y = take(values, np.arange(len(values))), study.layout.task.decode(study.y)
+        values = fit_steps(steps, everyone, y, ragged=study.layout.ragged, seed=0)[1]
+    kept = {}
+    for nfac, model in models.items():
+        with contextlib.suppress(ValueError):
+            model.check(values)
+            if nfac < len(values) // 2:
+                kept[nfac] = model
+    return kept or {1: models[1]}
 
 
 def takes(

@@ -8,26 +8,35 @@ import numpy as np
 from pyimp.evaluation.models.audit import choose_evaluator
 from pyimp.evaluation.models.data import Replacement, Table
 from pyimp.evaluation.models.describe import as_model
-from pyimp.evaluation.models.evaluators import Evaluator, Outputs, StackedEvaluator
+from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, StackedEvaluator
 from pyimp.workflow._methods import Classifier
 
 
+def _output(classifier: Classifier) -> Output:
+    return "probability" if len(classifier.order) else "value"
+
+
 def _predict(classifier: Classifier, X: np.ndarray) -> Outputs:
+    if _output(classifier) == "value":
+        return {"value": classifier.predict(X)[:, None]}
     return {"probability": classifier.scorer.predict_proba(X)}
 
 
 def audited(classifier: Classifier, table: Table, n_repeats: int) -> Evaluator:
-    """Return the fastest evaluator of a method's probabilities that passes the audit."""
-    scorer, columns = classifier.scorer, list(np.arange(table.n_columns)[:, None])
-    model = as_model(classifier.estimator).but(methods={"probability": scorer.predict_proba})
-    model = model if scorer is classifier.estimator else model.but(insider=None)
+    """Return the fastest evaluator of a method's probabilities, or numbers, that passes the audit."""
+    model, columns = as_model(classifier.estimator), list(np.arange(table.n_columns)[:, None])
+    if _output(classifier) == "probability":
+        model = model.but(methods={"probability": classifier.scorer.predict_proba})
+        model = model if classifier.has_probabilities else model.but(insider=None)
     return choose_evaluator(
-        model, table, ["probability"], columns, n_repeats, functools.partial(_predict, classifier)
+        model, table, [_output(classifier)], columns, n_repeats, functools.partial(_predict, classifier)
     )
 
 
 class Panel(Evaluator):
-    """Gives each method's "label", on a last axis, and if `pools` their mean "probability".
+    """Gives as "score" each method's prediction followed by any probabilities, on two last axes.
+
+    If `pools` it gives their mean "probability" or "value" too.
 
     `ways` names the evaluator that passed the audit for each method, on one of its replications.
     """
@@ -37,11 +46,11 @@ class Panel(Evaluator):
     def __init__(
         self, classifiers: Sequence[Classifier], ways: Sequence[str], table: Table, pools: bool
     ) -> None:
-        self.orders, self.pools, self.members = [each.order for each in classifiers], pools, []
+        self.classifiers, self.pools, self.members = classifiers, pools, []
         for each, way in zip(classifiers, ways, strict=True):
             insider = None if way in ("stacked", "copies") else as_model(each.estimator).insider
             plain = StackedEvaluator(functools.partial(_predict, each), table, by_copy=way == "copies")
-            self.members.append((insider and insider(table, ["probability"], 2**62)) or plain)
+            self.members.append((insider and insider(table, [_output(each)], 2**62)) or plain)
         self.by_copy = "copies" in ways
         self.capacity = table.n_rows if self.by_copy else min(each.capacity for each in self.members)
 
@@ -57,9 +66,15 @@ class Panel(Evaluator):
         )
 
     def _joined(self, parts: Sequence[Outputs]) -> Outputs:
-        pairs = [(order, part["probability"]) for order, part in zip(self.orders, parts, strict=True)]
-        # A tie goes to the class that the method numbers first.
-        outputs: Outputs = {"label": np.stack([order[own.argmax(axis=-1)] for order, own in pairs], axis=-1)}
-        if self.pools:
-            outputs["probability"] = np.mean([own[..., order.argsort()] for order, own in pairs], axis=0)
-        return outputs
+        name = _output(self.classifiers[0])
+        values = np.stack([part[name] for part in parts], axis=-2)
+        scores = values
+        if name == "probability":
+            scores = np.empty((*values.shape[:-1], 1 + values.shape[-1]))
+            for place, each in enumerate(self.classifiers):
+                own = values[..., place, :]
+                # A tie goes to the class that the method numbers first.
+                scores[..., place, 0] = each.order[own.argmax(axis=-1)]
+                own[:] = own[..., each.order.argsort()]
+                scores[..., place, 1:] = own if each.has_probabilities else np.nan
+        return {"score": scores, name: values.mean(axis=-2)} if self.pools else {"score": scores}

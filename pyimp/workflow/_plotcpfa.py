@@ -49,7 +49,7 @@ def plotcpfa(
     *,
     kind: str = "heatmap",
     nfac: int | None = None,
-    cmeasure: str = "acc",
+    cmeasure: str | None = None,
     meanvalue: bool = True,
     supNum: bool = False,
     scale_remode: Any = None,
@@ -77,7 +77,8 @@ def plotcpfa(
         strongest and lines give way to bars.
     nfac : int, optional
         By default the one that is best by `cmeasure`.
-    cmeasure : str
+    cmeasure : str, optional
+        By default "acc", or "rmse" for numbers.
     meanvalue : bool
         Whether the mean or the median of the measure decides.
     supNum : bool
@@ -154,9 +155,13 @@ def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
     layout, target = result.layout, result.replications[result.alignment[nfac].target]
     values, source = take(result.samples(X).values, np.arange(len(result.y))), random_source(0)
     steps, values = fit_steps(
-        target.preprocessor.steps, values, layout.classes[result.y], ragged=layout.ragged, seed=source.seed()
+        target.preprocessor.steps,
+        values,
+        result.task.decode(result.y),
+        ragged=layout.ragged,
+        seed=source.seed(),
     )
-    model = fit_components(target.features[nfac].model, values, source)
+    model = fit_components(target.features[nfac].model, values, source, result.task.targets(result.y))
     for problem in model_problems(nfac, [model]):
         warnings.warn(f"The model of all samples, {problem}", FitWarning, stacklevel=3)
     scores = [target.sample_weights(nfac, len(values)), model.weights_["samples"]]

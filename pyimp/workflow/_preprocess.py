@@ -6,18 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.cells import Values, mode_sizes
 from pyimp._input.containers import check_samples, read_samples
 from pyimp._input.options import as_list, check_choice, check_count, check_number
-from pyimp._input.responses import label_vector
+from pyimp._input.responses import label_vector, numeric_responses
 from pyimp._input.samples import LETTERS, Axis, mode_letter
 from pyimp._runtime.estimators import seeded
 from pyimp._runtime.wording import term
+from pyimp.workflow.task import holds_numbers
 
 
 def _observed_mean(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -168,7 +170,7 @@ class LogRatio(ModeStep):
 
 @dataclass(eq=False, repr=False)
 class Screen(ModeStep):
-    """Keep the levels of a mode that are common enough, and that differ most between the classes.
+    """Keep the levels of a mode that are common enough, and that follow the response most closely.
 
     Parameters
     ----------
@@ -176,12 +178,16 @@ class Screen(ModeStep):
     prevalence : float
         Keep levels that are not zero in at least this share of their observed training cells.
     keep : int, optional
-        Of those, keep this many: the ones whose mean per sample has the largest one-way ANOVA F.
+        Of those, keep this many: the ones whose mean per sample has the largest one-way ANOVA F, or for
+        a response of numbers the largest F of a straight line.
+    family : str, optional
+        As in `cpfa`, which sets it.
     """
 
     mode: Any = "A"
     prevalence: float = field(default=0.0, kw_only=True)
     keep: int | None = field(default=None, kw_only=True)
+    family: str | None = field(default=None, kw_only=True)
 
     def get_support(self) -> np.ndarray:
         """Return the mask of the levels kept."""
@@ -199,11 +205,13 @@ class Screen(ModeStep):
             )
         if self.keep is not None:
             if y is None:
-                raise ValueError("Screen with keep= ranks levels by the classes, so fit needs y.")
+                raise ValueError("Screen with keep= ranks levels by the response, so fit needs y.")
             means = _observed_mean(values, _all_but(values, 0, self.axis_)).reshape(len(values), -1)
-            scores = np.where(
-                self.support_, _anova_f(means, pd.factorize(label_vector(y, "y"), sort=True)[0]), -np.inf
-            )
+            if holds_numbers(y, self.family):
+                scores = _regression_f(means, numeric_responses(label_vector(y, "y"), "y")[0])
+            else:
+                scores = _anova_f(means, pd.factorize(label_vector(y, "y"), sort=True)[0])
+            scores = np.where(self.support_, scores, -np.inf)
             self.support_[np.argsort(-scores, kind="stable")[check_count(self.keep, "keep") :]] = False
 
     def _apply(self, values: np.ndarray) -> np.ndarray:
@@ -220,14 +228,38 @@ def _anova_f(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return np.nan_to_num(between * spare / np.nansum((table - fitted) ** 2, axis=0))
 
 
-def check_steps(preprocess: Any, axes: list[Axis]) -> list[Any]:
+def _regression_f(table: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return each column's F against numbers, from its observed rows; 0 where it is undefined."""
+    both = table, np.where(np.isnan(table), np.nan, y[:, None] / (np.abs(y).max() or 1))
+    x, y = (np.nan_to_num(each - _observed_mean(each, (0,))) for each in both)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r2 = np.minimum((x * y).sum(axis=0) ** 2 / (x**2).sum(axis=0) / (y**2).sum(axis=0), 1)
+        return np.nan_to_num(((~np.isnan(table)).sum(axis=0) - 2) * r2 / (1 - r2))
+
+
+def sees_response(step: Any) -> bool:
+    """Say whether a step may learn from y. One that is not known to ignore it is taken to."""
+    if isinstance(step, Screen):
+        return step.keep is not None
+    if type(step) in (Center, Scale, LogRatio):
+        return False
+    if not type(step).__module__.startswith("sklearn."):
+        return True
+    wraps = isinstance(step, MetaEstimatorMixin) or any("__" in key for key in step.get_params())
+    return wraps or get_tags(step).target_tags.required
+
+
+def check_steps(preprocess: Any, axes: list[Axis], family: str) -> list[Any]:
     """Return `preprocess` as a flat list of unfitted transformers, their modes given by letter."""
     steps = []
     for step in [] if preprocess is None else as_list(preprocess):
         if isinstance(step, Pipeline):
-            steps += check_steps([each for _, each in step.steps if each not in (None, "passthrough")], axes)
+            steps += check_steps(
+                [each for _, each in step.steps if each not in (None, "passthrough")], axes, family
+            )
         elif isinstance(step, ModeStep):
-            steps.append(clone(step).set_params(mode=mode_letter(step.mode, axes)))
+            known = {"family": family} if isinstance(step, Screen) else {}
+            steps.append(clone(step).set_params(mode=mode_letter(step.mode, axes), **known))
         elif hasattr(step, "fit") and hasattr(step, "transform") and not isinstance(step, type):
             steps.append(clone(step, safe=False))
         elif callable(step) and not isinstance(step, type):

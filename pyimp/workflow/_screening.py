@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.options import check_choice, check_number
-from pyimp._runtime.wording import position, term
+from pyimp._runtime.wording import position
 from pyimp.evaluation.result import named
 from pyimp.workflow._result import CPFAResult, product_frame
 
@@ -15,15 +15,15 @@ _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.medi
 
 
 def feature_keys(result: CPFAResult, **inner: Any) -> pd.DataFrame:
-    """Return a row for each nfac, aligned feature and `inner` level, with the feature's name."""
+    """Return a row for each nfac, aligned feature and `inner` level, with the feature's name and flag."""
     names = {nfac: result.layout.feature_names(nfac) for nfac in result.nfac}
     frames = [
         product_frame(nfac=[nfac], feature=range(1, len(own) + 1), **inner) for nfac, own in names.items()
     ]
     keys = pd.concat(frames, ignore_index=True)
-    return keys.join(
-        named(names[nfac][feature - 1] for nfac, feature in zip(keys["nfac"], keys["feature"], strict=True))
-    )
+    flags = {nfac: result.flags(nfac) + [""] * len(result.layout.covariates) for nfac in names}
+    places = list(zip(keys["nfac"], keys["feature"] - 1, strict=True))
+    return keys.join(named((names[n][k] for n, k in places), flag=[flags[n][k] for n, k in places]))
 
 
 def screen(
@@ -33,11 +33,7 @@ def screen(
     safealign = check_choice(safealign, "safealign", [False, True, "component"])
     summarise = _STATISTICS[check_choice(statistic, "safealign_stat", _STATISTICS)]
     threshold = check_number(threshold, "safealign_threshold", 0, 1)
-    if not result.aligned and len(result.replications) > 1 and max(result.nfac) > 1:
-        raise ValueError(
-            "The components of this result are not aligned, so they cannot be pooled. "
-            f"Run {term('cpfa')} with align={term('True')}."
-        )
+    result.check_aligned()
     masks, notes = {}, []
     for nfac, alignment in result.alignment.items():
         modes = alignment.congruence

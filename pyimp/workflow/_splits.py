@@ -23,14 +23,17 @@ class Splitter:
     Attributes
     ----------
     y, groups : int ndarray of shape (n_samples,)
-        Codes of the classes and of the groups; without groups, each sample is its own.
+        Codes of the strata, such as classes, and of the groups; without groups, each sample is its own.
     stratify : bool
         False draws as R does, with no regard to classes.
+    in_order : bool
+        Whether folds are blocks of neighbouring samples.
     """
 
     y: np.ndarray
     groups: np.ndarray
     stratify: bool = True
+    in_order: bool = False
 
     def split(self, ratio: float, source: RandomSource) -> tuple[np.ndarray, np.ndarray]:
         """Draw training and test ids."""
@@ -48,12 +51,43 @@ class Splitter:
                 break
         return everyone[~is_test], everyone[is_test]
 
+    def ordered_splits(self, kind: str, ratio: float, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return splits that each test one block of neighbours. Groups follow their first samples.
+
+        The "blocks" are evenly spaced, and all else trains. In "time", each split cuts a stretch from the
+        start at `ratio`, and the stretches grow from half of the samples to all.
+        """
+        place = pd.factorize(self.groups)[0]
+        total = place.max() + 1
+        if kind == "time":
+            ends = np.linspace(total, total / 2, count).round()[::-1]
+            starts = np.minimum(np.ceil((ends * ratio).round(9)), ends - 1)
+        else:
+            size = max(total - math.ceil(round(total * ratio, 9)), 1)
+            # Blocks that nearly tile the samples are made to, so that each sample is tested once.
+            tile = abs(count * size - total) < count and count > 1
+            ends = np.linspace(total, total / count if tile else size, count).round()[::-1]
+            starts = np.r_[0, ends[:-1]] if tile else ends - size
+        if len(set(ends)) < count or (kind == "time" and starts[0] < 2):
+            raise ValueError(f'These samples are too few for {count} different splits="{kind}". Lower nrep.')
+        return [
+            (
+                np.flatnonzero((place < start) | ((place >= end) & (kind == "blocks"))),
+                np.flatnonzero((place >= start) & (place < end)),
+            )
+            for start, end in zip(starts, ends, strict=True)
+        ]
+
     def folds(self, train: np.ndarray, nfolds: int, source: RandomSource) -> np.ndarray:
         """Draw a fold code for each training id."""
         available = len(np.unique(self.groups[train]))
         if nfolds > available:
             what = "samples" if available == len(train) else "groups"
             raise ValueError(f"nfolds={nfolds} exceeds the {available} training {what}. Lower nfolds.")
+        if self.in_order:
+            return (
+                np.unique(pd.factorize(self.groups)[0][train], return_inverse=True)[1] * nfolds // available
+            )
         if not self.stratify:
             return source.sample(len(train), len(train)) % nfolds
         units, strata = self._shuffled_units(train, source)

@@ -15,8 +15,7 @@ from pyimp._input.samples import Axis, Samples
 from pyimp._input.tables import check_matrix, column_labels, default_names, select_columns
 from pyimp._runtime.wording import term
 from pyimp.multiway import Decomposition
-
-_SMALLEST_CLASS = 3
+from pyimp.workflow.task import Classes, Task, read_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +34,7 @@ class Layout:
         The samples' labels, if the input had any.
     """
 
-    classes: np.ndarray
+    task: Task
     axes: list[Axis]
     covariates: list[Any]
     covariates_named: bool
@@ -44,6 +43,13 @@ class Layout:
     ragged: bool
     unfolded: bool
     samples: list[Any] | None
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The class labels, sorted."""
+        if not isinstance(self.task, Classes):
+            raise AttributeError("The response holds numbers, so there are no classes.")
+        return self.task.labels
 
     def feature_names(self, nfac: int) -> list[Any]:
         """Name the components, from 1, and then the covariates."""
@@ -74,13 +80,18 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """Checked data. `y` and `groups` hold codes, and `z` may have no columns."""
+    """Checked data. `y` is encoded by the task, `groups` holds codes, and `z` may have no columns."""
 
     samples: Samples
     y: np.ndarray
     z: np.ndarray
     groups: np.ndarray
     layout: Layout
+
+    @property
+    def strata(self) -> np.ndarray:
+        """The codes whose shares splits and folds keep."""
+        return self.layout.task.strata(self.y)
 
     def __sizeof__(self) -> int:
         # This is how joblib sees that the object is large, and so sends it to a cluster once.
@@ -111,18 +122,19 @@ def _covariate_matrix(z: Any, n_samples: int) -> np.ndarray:
     return np.empty((n_samples, 0)) if z is None else check_matrix(z, "z")
 
 
-def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: Decomposition) -> Study:
+def read_study(
+    X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: Decomposition, family: Any, positive: Any
+) -> Study:
     """Check the data of a run against each other."""
     if y is None:
         raise ValueError(
-            "Fitting requires y to be passed, but the target y is None. Give one class label for each sample."
+            "Fitting requires y to be passed, but the target y is None. Give one response for each sample."
         )
     samples = read_samples(X, sample_axis, ragged=model.ragged)
     given = {"y": y, "z": z, "groups": groups}
     y, z, groups = matched = samples.match(**given)
-    classes, codes = encode_labels(y, "y")
-    units = np.arange(len(codes)) if groups is None else encode_labels(groups, "groups")[1]
-    _check_classes(classes, codes, units)
+    units = np.arange(len(samples)) if groups is None else encode_labels(groups, "groups")[1]
+    task, codes = read_task(y, units, family, positive)
     z = _as_table(z)
     matrix, names = _covariate_matrix(z, len(samples)), column_labels(z)
     axes = [
@@ -130,7 +142,7 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
         for axis, size in zip(samples.axes, mode_sizes(samples.values), strict=True)
     ]
     layout = Layout(
-        classes=classes,
+        task=task,
         axes=axes,
         covariates=names or default_names(matrix.shape[1], "z"),
         covariates_named=bool(names),
@@ -141,25 +153,3 @@ def read_study(X: Any, y: Any, z: Any, groups: Any, *, sample_axis: Any, model: 
         samples=samples.labels,
     )
     return Study(_labelled_by(samples, given.values(), matched), codes, matrix, units, layout)
-
-
-def _check_classes(classes: np.ndarray, y: np.ndarray, groups: np.ndarray) -> None:
-    labels, counts = classes.tolist(), np.bincount(y)
-    if len(labels) < 2:
-        raise ValueError(f"y holds one class only, {labels[0]!r}. Classification needs at least two.")
-    if counts.min() < _SMALLEST_CLASS:
-        if classes.dtype.kind == "f" and (classes % 1).any():
-            raise ValueError(f"y holds continuous values, such as {labels[0]:g}. Give class labels.")
-        raise ValueError(
-            f"Class {labels[counts.argmin()]!r} of y has {counts.min()} sample(s), and each of the "
-            f"{len(labels)} "
-            f"classes needs {_SMALLEST_CLASS}: two to tune on and one to test. "
-            "Merge it with another class, or drop it."
-        )
-    spread = np.bincount(np.unique(np.column_stack([y, groups]), axis=0)[:, 0])
-    if spread.min() < _SMALLEST_CLASS:
-        raise ValueError(
-            f"Class {labels[spread.argmin()]!r} of y lies in {spread.min()} of the groups, and each class "
-            "needs "
-            f"{_SMALLEST_CLASS}: two to tune on and one to test. Merge it with another class, or drop it."
-        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyimp._input.options import check_choice
 from pyimp.evaluation.result import Importance, LossRise
-from pyimp.stepwise import SCEClassifier, of_replications, wilks_importance
+from pyimp.stepwise import SCE, SCEClassifier, of_replications, wilks_importance
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._screening import feature_keys, screen
 
@@ -20,7 +20,7 @@ def of_result(
     if n_permutations:
         raise ValueError(f"n_permutations is {n_permutations}, but {untestable}")
     fitted = result.replications[0].classifiers[result.nfac[0]]
-    ensembles = [name for name, each in fitted.items() if isinstance(each.estimator, SCEClassifier)]
+    ensembles = [name for name, each in fitted.items() if isinstance(each.estimator, SCE | SCEClassifier)]
     if not ensembles:
         raise ValueError(f'This result has the methods {result.methods}. Run cpfa with "SCE" among them.')
     method = (

@@ -37,7 +37,7 @@ def path(start, train, size, decay, *, steps):
     with pytest.MonkeyPatch.context() as patch:
         for count in range(1, steps + 1):
             patch.setattr(_backpropagation, "MAX_STEPS", count)
-            yield Blocks(train).train(start, size, decay)
+            yield Blocks(train.X, train.indicators, train.weights).train(start, size, decay)
 
 
 @pytest.mark.parametrize(("sizes", "size"), [((10, 7), 1), ((20, 11, 14), 4), ((150, 120, 33), 3)])
@@ -64,7 +64,7 @@ def test_steps_are_those_of_textbook_bfgs_on_finite_differences(sizes, size):
 def test_the_fit_is_a_minimum_that_scipy_cannot_improve(size):
     start, *rest = problem((30, 20, 25), size, 0.3)
 
-    theta = Blocks(rest[0]).train(start, size, 0.3)
+    theta = Blocks(rest[0].X, rest[0].indicators, rest[0].weights).train(start, size, 0.3)
 
     assert plain_loss(theta, *rest) == pytest.approx(minimize(plain_loss, theta, tuple(rest)).fun, rel=1e-6)
 

@@ -19,6 +19,7 @@ GRIDS |= {
     "subsample": 1,
     "nrounds": 5,
 }
+REGRESSION_GRIDS = {key: value for key, value in GRIDS.items() if key not in ("rda_alpha", "delta")}
 
 
 def inputs():
@@ -55,6 +56,10 @@ def fitted(given):
             "levels": pyimp.level_importance(result, X, "day", n_repeats=1, random_state=0),
             "cells": pyimp.cell_effects(result, X),
             "classifier": pyimp.CPFAClassifier(nfac=2, parameters=GRIDS, random_state=0).fit(X, y),
+            "regression": pyimp.cpfa(
+                X, flow, model="npls", nfac=2, nrep=2, nfolds=3, parameters=REGRESSION_GRIDS, splits="blocks"
+            ),
+            "regressor": pyimp.CPFARegressor(nfac=2, random_state=0).fit(X, flow),
             "parafac": pyimp.Parafac(2, constraints={"A": smooth}, random_state=0).fit(cube.X),
             "parafac2": pyimp.Parafac2(2, random_state=0).fit(given["slices"].X),
             "pca": pyimp.PCA(2, rotation="varimax").fit(cube.X),
@@ -79,8 +84,8 @@ def answers(models, given):
     cube, frame, result = given["cube"], given["frame"], models["cpfa"]
     replication = result.replications[0]
     found = {
-        "measures": result.measures,
-        "diagnostics": result.diagnostics(),
+        "measures": result.measures.loc[:, :"fs"],
+        "diagnostics": result.diagnostics().drop(columns="split_half"),
         "tuning": result.tuning,
         "weights": pyimp.plotcpfa(result).weights["day"],
         "steps": replication.preprocessor.transform(cube.X),

@@ -1,26 +1,32 @@
 """What is asked of each kind of object in the folder version_1. `data` was saved beside the object."""
 
 import pyimp
+from pyimp.workflow import MEASURES
 
 
 def attributes(it, *names):
     return {name: getattr(it, name) for name in names}
 
 
+def eleven(table):
+    """Return the rows of the measures that version 1 had."""
+    return table[table["metric"].isin(MEASURES)]
+
+
 def cpfa(it, data):
     shuffles = {"nshuffles": 3, "random_state": 1}
     answers = attributes(it, "measures", "predictions", "tuning", "splits", "classes") | {
-        "summary": it.summary(),
+        "summary": eleven(it.summary()),
         "diagnostics": it.diagnostics(),
         "print": repr(it),
     }
     if data.get("aligned", True):
         answers |= {"congruence": it.congruence, "weights": it.weights(max(it.nfac))}
-        answers["marginal"] = pyimp.pficpfa(it, **shuffles).to_frame()
+        answers["marginal"] = eleven(pyimp.pficpfa(it, **shuffles).to_frame())
     if data.get("r_compatible"):
         for model, more in {"ridge": {}, "rf": {"ntree": 5}}.items():
             found = pyimp.pficpfa(it, type="conditional", conditional_model=model, **shuffles, **more)
-            answers[model] = found.to_frame()
+            answers[model] = eleven(found.to_frame())
     if "SCEClassifier" in it.methods:
         answers["wilks"] = pyimp.wilks_importance(it).to_frame()
     return answers

@@ -69,6 +69,14 @@ def test_loaded_objects_predict_and_report_exactly_as_before(originals, saved):
     for name, expected in before.items():
         assert_array_equal(after[name], expected, err_msg=name)
     assert repr(loaded[0]) == repr(originals[0])
+    for ask in (lambda it: it.measures, lambda it: it.diagnostics(), lambda it: it.outliers()):
+        for name in ("cpfa", "regression"):
+            pd.testing.assert_frame_equal(ask(loaded[0][name]), ask(originals[0][name]), check_exact=True)
+    for name, ask in {
+        "regression": lambda it: pyimp.pficpfa(it, random_state=1).importances,
+        "regressor": lambda it: it.predict(originals[1]["cube"].X),
+    }.items():
+        assert_array_equal(ask(loaded[0][name]), ask(originals[0][name]))
     for options in ({}, {"type": "conditional", "conditional_model": "rf"}):
         tables = [
             pyimp.pficpfa(each[0]["cpfa"], random_state=1, **options).to_frame()

@@ -29,7 +29,8 @@ def labelled(run, data):
     ("draw", "label"),
     [
         (lambda result: result.plot(["acc", "ppv"]), r"_\$a\$"),
-        (lambda result: result.plot_diagnostics(), r"\$gene\$"),
+        (lambda result: result.plot_predictions(), "<b>&"),
+        (lambda result: result.plot_scores(), "US\\$ 5 or\nUS\\$ 6"),
         (lambda result: pyimp.pficpfa(result).plot("err"), r"_\$a\$"),
         (lambda result: pyimp.wilks_importance(result).plot(), r"\$\bad{\$"),
         (lambda result: pyimp.plotcpfa(result).figure, r"US\$ 5 or US\$ 6"),

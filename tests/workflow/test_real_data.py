@@ -38,10 +38,11 @@ def test_the_infant_gut_shows_delivery_mode_and_nothing_with_shuffled_labels():
         pyimp.Center(),
     ]
 
-    def accuracy(y):
-        return pyimp.cpfa(gut["X"], y, nfac=2, method="PLR", preprocess=steps).measures["acc"].mean()
+    def accuracy(y, nrep=3):
+        result = pyimp.cpfa(gut["X"], y, nfac=2, nrep=nrep, nfolds=5, method="PLR", preprocess=steps)
+        return result.measures["acc"].mean()
 
-    assert accuracy(gut["y"]) >= 0.75
+    assert accuracy(gut["y"], nrep=10) >= 0.75
     shuffled = [accuracy(np.random.default_rng(seed).permutation(gut["y"])) for seed in range(3)]
     assert np.mean(shuffled) == pytest.approx(0.5, abs=0.04)
 
@@ -72,6 +73,6 @@ def test_the_four_way_parafac2_example_of_r_runs():
     result = pyimp.cpfa(data.X, data.y, **HELP_PAGE_OPTIONS)
     table = pyimp.pficpfa(result, nshuffles=5, random_state=0).to_frame()
 
-    assert len(table) == 3 * 6 * 11
+    assert len(table) == 3 * 6 * 14
     assert result.measures["acc"].mean() > 0.5
     assert result.congruence["congruence"].min() > 0.99

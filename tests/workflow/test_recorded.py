@@ -66,7 +66,7 @@ def test_features_tuning_labels_and_measures_equal_r(name, from_seeds):
                 key = (number, model["nfac"], method)
                 assert labels[key] == model[method]["test_pred"]
                 assert_allclose(
-                    measures.loc[key],
+                    measures.loc[key, list(MEASURES)],
                     pd.Series(model[method]["measures"], dtype=float)[list(MEASURES)],
                     atol=1e-12,
                 )
@@ -93,6 +93,7 @@ def test_seeds_alone_give_the_importance_tables(name, case):
     theirs = pd.DataFrame(recorded["outputs"]["table"]).assign(feature=lambda rows: rows["feature"] + 1)
 
     ours = pyimp.pficpfa(rerun(name, True), random_state=7, **options).to_frame()
+    ours = ours[ours["metric"].isin(MEASURES)].reset_index(drop=True)
 
     assert list(ours.columns[:11]) == [*theirs.columns, "name", "importance"]
     pd.testing.assert_frame_equal(ours[theirs.columns], theirs, check_dtype=False, rtol=0, atol=1e-12)

@@ -1,9 +1,10 @@
-"""Node tables, and the six classifiers."""
+"""Node tables, and the methods of the cpfa workflow."""
 
 from typing import Any
 
 import numpy as np
 
+from pyimp import classifiers
 from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
 from pyimp.storage._schema import Flags, Integers, Labels, Matrix, Record, Schema, Vector
 from pyimp.trees.table import NodeTable, TreeSum
@@ -16,6 +17,10 @@ def _classifier(cls: type, options: str, fitted: dict[str, Any]) -> Schema:
     return Schema(
         cls, {f"{options} class_weight": Any}, {**COLUMNS, "classes_": Labels, **fitted}, COLUMN_NAMES
     )
+
+
+def _regressor(cls: type, options: str, fitted: dict[str, Any]) -> Schema:
+    return Schema(cls, {options: Any}, {**COLUMNS, "center_ scale_": float, **fitted}, COLUMN_NAMES)
 
 
 SCHEMAS = {
@@ -38,6 +43,23 @@ SCHEMAS = {
     "neural_network": _classifier(NN, "size decay random_state", {"size_": int, "weights_": Vector}),
     "discriminant": _classifier(RDA, "alpha delta", {"mean_ intercept_": Vector, "coef_": Matrix}),
     "boosted_trees": _classifier(GBM, "eta max_depth subsample nrounds random_state", {"trees_": TreeSum}),
+    "elastic_net": _regressor(
+        classifiers.PLRRegressor, "alpha lambda_", {"coef_": Vector, "intercept_": float}
+    ),
+    "support_vector_regression": _regressor(
+        classifiers.SVMRegressor,
+        "gamma cost",
+        {"support_vectors_ dual_coef_": Matrix, "intercept_": Vector, "gamma_": float},
+    ),
+    "regression_forest": _regressor(
+        classifiers.RFRegressor, "ntree nodesize random_state", {"trees_": TreeSum}
+    ),
+    "regression_network": _regressor(
+        classifiers.NNRegressor, "size decay random_state", {"size_": int, "span_": float, "weights_": Vector}
+    ),
+    "boosted_regression": _regressor(
+        classifiers.GBMRegressor, "eta max_depth subsample nrounds random_state", {"trees_": TreeSum}
+    ),
 }
 
 

@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 from pandas import DataFrame
 from sklearn.base import BaseEstimator
 
 from pyimp import workflow
 from pyimp._input.samples import Axis
-from pyimp.storage._schema import Flags, Floats, Integers, Labels, Matrix, Record, Schema, Vector
+from pyimp.storage._schema import Flags, Floats, Integers, Labels, Matrix, Numbers, Record, Schema, Vector
 from pyimp.storage._types.multiway import OUTPUT_CONFIG, axes_labelled
 
 
@@ -17,17 +18,22 @@ def _step(cls: type, options: str, learned: dict[str, Any]) -> Schema:
     return Schema(cls, {options: Any}, fitted, learned | OUTPUT_CONFIG)
 
 
+_KEYWORDS = {
+    "model nfac nfolds method parameters const nstart ctol maxit prior class_weight compscale": Any,
+    "solver pcarot preprocess sample_axis r_compatible random_state n_jobs progress": Any,
+}
+_CHOICE = {"tuned_": workflow.TunedCPFA, "nfac_": int, "method_": str}
+
 SCHEMAS = {
     "cpfa_result": Schema(
         workflow.CPFAResult,
         {
             "layout": workflow.Layout,
-            "y": Integers,
+            "y": Numbers,
             "replications": list[workflow.Replication],
-            "predicted": list[Integers],
+            "predicted": list[Numbers],
             "alignment": dict[int, workflow.Alignment],
             "aligned": bool,
-            "class_shares": Vector,
             "rules": workflow.CPFARules,
             "options": workflow.CPFAOptions | None,
             "z": Matrix | None,
@@ -38,7 +44,7 @@ SCHEMAS = {
         workflow.CPFAOptions,
         {"steps": list[BaseEstimator], "models": dict[int, BaseEstimator], "methods": list[workflow.Method]}
         | {
-            "compscale": bool,
+            "compscale in_order": bool,
             "class_weights prior": Vector | None,
             "rules": workflow.CPFARules,
             "ratio": float,
@@ -54,23 +60,26 @@ SCHEMAS = {
         workflow.Method,
         {"name": str, "estimator": BaseEstimator, "grid": dict | list, "weighted rarest_first": bool},
     ),
-    "cpfa_tuning": Schema(workflow.TunedCPFA, {"layout": workflow.Layout, "fit": workflow.Replication}),
-    "cpfa_classifier": Schema(
-        workflow.CPFAClassifier,
-        {
-            "model nfac nfolds method parameters const nstart ctol maxit prior class_weight compscale": Any,
-            "solver pcarot preprocess sample_axis threshold r_compatible random_state n_jobs progress": Any,
-        },
-        {"tuned_": workflow.TunedCPFA, "classes_": Labels, "nfac_": int, "method_": str},
+    "cpfa_tuning": Schema(
+        workflow.TunedCPFA, {"layout": workflow.Layout, "fit": workflow.Replication, "prefer_sound": bool}
     ),
+    "cpfa_classifier": Schema(
+        workflow.CPFAClassifier, _KEYWORDS | {"threshold": Any}, _CHOICE | {"classes_": Labels}
+    ),
+    "cpfa_regressor": Schema(workflow.CPFARegressor, _KEYWORDS, _CHOICE),
     "cpfa_rules": Schema(
         workflow.CPFARules,
-        {"r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool},
+        {
+            "r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool,
+            "prefer_sound": bool,
+        },
     ),
+    "classes": Schema(workflow.Classes, {"labels": Labels, "shares": Vector}),
+    "numbers": Schema(workflow.Numbers, {}),
     "layout": Schema(
         workflow.Layout,
         {
-            "classes": Labels,
+            "task": workflow.Classes | workflow.Numbers,
             "axes": list[Axis],
             "covariates": list,
             "covariates_named ragged unfolded": bool,
@@ -83,14 +92,16 @@ SCHEMAS = {
         workflow.Replication,
         {
             "train test folds": Integers,
-            "class_weights": Vector,
+            "class_weights": Vector | None,
+            "hints": list[str],
             "preprocessor": workflow.Preprocessor,
             "features": dict[int, workflow.Features],
             "classifiers": dict[int, dict[str, workflow.Classifier]],
         },
     ),
     "component_features": Schema(
-        workflow.Features, {"model": BaseEstimator, "center scale": Vector, "train test": Matrix}
+        workflow.Features,
+        {"model": BaseEstimator, "center scale": Vector, "train test": Matrix, "residuals": Vector | None},
     ),
     "tuned_method": Schema(
         workflow.Classifier, {"estimator": BaseEstimator, "order": Integers, "grid": DataFrame, "best": int}
@@ -104,7 +115,7 @@ SCHEMAS = {
     "centring": _step(workflow.Center, "mode", {"mean_": Floats}),
     "scaling": _step(workflow.Scale, "mode", {"scale_": Floats}),
     "log_ratio": _step(workflow.LogRatio, "mode pseudocount", {}),
-    "screening": _step(workflow.Screen, "mode prevalence keep", {"support_": Flags}),
+    "screening": _step(workflow.Screen, "mode prevalence keep family", {"support_": Flags}),
     "performance": Schema(workflow.Performance, {"cm": DataFrame, "measures": dict[str, float]}),
     "simulation": Schema(
         workflow.Simulation,
@@ -120,29 +131,34 @@ def _old_step(name: str, **fields: Any) -> Record:
     return Record(name, fields)
 
 
-def _old_layout(model: str, **fields: Any) -> Record:
+def _old_layout(model: str, classes: Any, **fields: Any) -> Record:
+    shares = np.array([0.0, 1.0]) if len(classes) == 2 else np.full(len(classes), 1 / len(classes))
+    kind = {"model": model, "ragged": model == "parafac2", "unfolded": model == "pca"}
     return Record(
-        "layout", fields | {"model": model, "ragged": model == "parafac2", "unfolded": model == "pca"}
+        "layout", fields | kind | {"task": Record("classes", {"labels": classes, "shares": shares})}
     )
 
 
+def _old_result(class_shares: Any, layout: Record, **fields: Any) -> Record:
+    layout.fields["task"].fields["shares"] = class_shares
+    return Record("cpfa_result", fields | {"layout": layout} | dict.fromkeys(["options", "z", "groups"]))
+
+
 FROM_VERSION_1 = {
-    "workflow.CPFAResult": lambda **old: Record(
-        "cpfa_result", old | dict.fromkeys(["options", "z", "groups"])
-    ),
-    "workflow.TunedCPFA": "cpfa_tuning",
+    "workflow.CPFAResult": _old_result,
+    "workflow.TunedCPFA": lambda **old: Record("cpfa_tuning", old | {"prefer_sound": False}),
     "workflow.CPFAClassifier": lambda **old: Record("cpfa_classifier", old | {"solver": None}),
-    "workflow.Rules": "cpfa_rules",
+    "workflow.Rules": lambda **old: Record("cpfa_rules", old | {"prefer_sound": not old["r_stream"]}),
     "workflow.Layout": _old_layout,
-    "workflow.Replication": "replication",
-    "workflow.Features": "component_features",
+    "workflow.Replication": lambda **old: Record("replication", old | {"hints": []}),
+    "workflow.Features": lambda **old: Record("component_features", old | {"residuals": None}),
     "workflow.Classifier": "tuned_method",
     "workflow.Alignment": "alignment",
     "workflow.Preprocessor": "preprocessor",
     "workflow.Center": partial(_old_step, "centring"),
     "workflow.Scale": partial(_old_step, "scaling"),
     "workflow.LogRatio": partial(_old_step, "log_ratio"),
-    "workflow.Screen": partial(_old_step, "screening"),
+    "workflow.Screen": partial(_old_step, "screening", family=None),
     "workflow.Performance": "performance",
     "workflow.Simulation": "simulation",
 }

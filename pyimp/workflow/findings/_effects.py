@@ -16,6 +16,7 @@ from pyimp._runtime.parallel import one_thread
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow.findings._blocks import level_labels, mode_title
 from pyimp.workflow.findings._evidence import Fit, chosen_fits, describe_fits, fitted_values, is_numeric
+from pyimp.workflow.task import Classes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -121,7 +122,7 @@ def cell_effects(
         known = layout.axes if kept[number] is not None else [Axis()] * len(kept)
         axes.append(Axis(mode_title(number, known), level_labels(known[number], size)))
     names, what = (["y"], "prediction") if is_numeric(result) else (result.classes.tolist(), "probability")
-    shown = [int(result.class_shares.argmax())] if len(names) == 2 else list(range(len(names)))
+    shown = np.flatnonzero(result.task.shares).tolist() if isinstance(result.task, Classes) else [0]
     quantity = f"Change in {what} for a rise of 1 sd"
     return CellEffects(
         effects[shown], [names[k] for k in shown], axes, quantity, f"through {describe_fits(fits)}"

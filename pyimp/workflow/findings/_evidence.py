@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pyimp._input.cells import Values, take
-from pyimp._input.options import check_choice
 from pyimp._runtime.wording import term
 from pyimp.workflow._replication import Features, Replication
 from pyimp.workflow._result import CPFAResult
@@ -19,7 +18,7 @@ def is_numeric(result: CPFAResult) -> bool:
 
 def responses(result: CPFAResult) -> np.ndarray:
     """Return the response as a column, or a column of 0 and 1 for each class."""
-    return result.y[:, None] if is_numeric(result) else np.eye(len(result.classes))[result.y]
+    return result.task.targets(result.y)
 
 
 def fitted_values(result: Any, X: Any) -> Values:
@@ -76,14 +75,14 @@ class Fit:
 
 def chosen_fits(result: CPFAResult, nfac: Any, method: Any) -> list[Fit]:
     """Return each replication's model. What is not given, it chooses by its training samples alone."""
-    counts = result.nfac if nfac is None else [check_choice(nfac, "nfac", result.nfac)]
-    methods = result.methods if method is None else [check_choice(method, "method", result.methods)]
-    pairs = [(count, name) for count in counts for name in methods]
-
-    def choice(each: Replication) -> tuple[int, str]:
-        return min(pairs, key=lambda pair: round(each.classifiers[pair[0]][pair[1]].error_rate, 12))
-
-    return [Fit(each, *choice(each), is_numeric(result)) for each in result.replications]
+    return [
+        Fit(
+            each,
+            *each.choose(result.task, nfac, method, prefer_sound=result.rules.prefer_sound),
+            is_numeric(result),
+        )
+        for each in result.replications
+    ]
 
 
 def describe_fits(fits: list[Fit]) -> str:
