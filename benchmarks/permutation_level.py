@@ -223,7 +223,7 @@ def scorers(runs, first_seed):
 
 
 def component_rates(kind, n_samples, n_covariates, runs, first_seed=0, **options):
-    """Return how often `pficpfa` rejects a null feature that follows another, and the feature that it follows."""
+    """Return how often `pficpfa` rejects a null component, and the one that it follows."""
     rejected = []
     for seed in range(first_seed, first_seed + runs):
         rng = np.random.default_rng([seed, KINDS.index(kind), n_covariates])

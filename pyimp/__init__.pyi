@@ -14,7 +14,9 @@ from .multiway import Parafac as Parafac
 from .multiway import Parafac2 as Parafac2
 from .multiway import core_consistency as core_consistency
 from .permutation import CustomLoss as CustomLoss
+from .permutation import loco_importance as loco_importance
 from .permutation import permutation_importance as permutation_importance
+from .permutation import sage_importance as sage_importance
 from .simulate import simcpfa as simcpfa
 from .stepwise import SCA as SCA
 from .stepwise import SCE as SCE

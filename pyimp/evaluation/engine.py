@@ -16,8 +16,7 @@ from pyimp.evaluation.jackknife import MOST_SHUFFLES, Later, jackknife
 from pyimp.evaluation.judge import Predicted, judged, sampler_error
 from pyimp.evaluation.losses import Loss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL, Table
-from pyimp.evaluation.models.evaluators import Evaluator, Outputs, StackedEvaluator
-from pyimp.evaluation.models.linear import LinearEvaluator
+from pyimp.evaluation.models.evaluators import Evaluator, Outputs, joined
 from pyimp.evaluation.models.rewalk import MAX_SHUFFLES
 from pyimp.evaluation.samplers import Sampler, StandIn
 from pyimp.evaluation.tally import Design, Rise, Tally
@@ -54,6 +53,7 @@ class _Plan:
     rows: int
     span: int
     keeps: bool
+    keeps_rows: bool
 
 
 class _Intact(NamedTuple):
@@ -87,10 +87,10 @@ def measure(
     Without `workers`, all is done at once in this thread.
     """
     n_rows, evaluator, truth = job.table.n_rows, job.evaluator, job.design.truth
-    outputs = _joined([evaluator.intact(rows) for rows in chunks(n_rows, evaluator.capacity)], axis=0)
-    if "value" in outputs and outputs["value"].shape != truth.y.shape:
+    outputs = joined([evaluator.intact(rows) for rows in chunks(n_rows, evaluator.capacity)], axis=0)
+    if "value" in outputs and outputs["value"].shape[-1] != truth.y.shape[-1]:
         raise ValueError(
-            f"y has {truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[1]}."
+            f"y has {truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[-1]}."
         )
     predicted = Predicted({name: array[None] for name, array in outputs.items()}, 1, _data(job, None, None))
     intact = _Intact(predicted, [judged(loss, predicted, truth)[0] for loss in job.losses])
@@ -119,7 +119,9 @@ def _plan(job: Job, width: int, omits_rows: bool, n_features: int) -> _Plan:
     shuffles = _even(n_repeats, 1 if job.evaluator.by_copy else min(most, MAX_SHUFFLES))
     rows = _even(n_rows, max(1, job.evaluator.capacity // shuffles))
     keeps = n_features * n_rows * min(n_repeats, MOST_SHUFFLES) * (width + 1) <= _KEPT_CELLS
-    return _Plan(shuffles, rows, n_rows if needs_all_rows else rows, keeps)
+    return _Plan(
+        shuffles, rows, n_rows if needs_all_rows else rows, keeps, n_features * n_rows <= _KEPT_CELLS // 4
+    )
 
 
 def _even(count: int, most: int) -> int:
@@ -128,10 +130,10 @@ def _even(count: int, most: int) -> int:
 
 
 def _count_tasks(job: Job, plan: _Plan, width: int, n_features: int, workers: int) -> int:
-    if isinstance(job.evaluator, StackedEvaluator):
+    if job.evaluator.spread == "stack":
         # A prediction's rounding can depend on its place in the stack, so the stacks ignore `workers`.
         return math.ceil(n_features / max(1, job.evaluator.capacity // (plan.shuffles * plan.rows)))
-    if isinstance(job.evaluator, LinearEvaluator):
+    if job.evaluator.spread == "cache":
         # Shuffling reads and writes all over a feature's rows, so these should stay in the cache.
         return math.ceil(n_features / max(1, _CACHED_CELLS // job.table.n_rows))
     # Trees walk the intact rows once for each task, so few tasks are best.
@@ -139,10 +141,6 @@ def _count_tasks(job: Job, plan: _Plan, width: int, n_features: int, workers: in
     budget = max(_TASK_CELLS, job.table.n_rows * job.table.row_cells // (3 * workers))
     size = min(_TASK_FEATURES, max(1, budget // cells))
     return min(n_features, workers * math.ceil(n_features / size / workers))
-
-
-def _joined(parts: Sequence[Outputs], axis: int) -> Outputs:
-    return {name: np.concatenate([part[name] for part in parts], axis=axis) for name in parts[0]}
 
 
 def _data(job: Job, sampler: Sampler | None, donors: Any) -> Any:
@@ -176,7 +174,7 @@ def _predicted(
     parts = chunks(span.stop - span.start, plan.rows)
     if len(parts) == 1:
         return block(parts[0])
-    return (_joined(pieces, axis=1) for pieces in zip(*(list(block(part)) for part in parts), strict=True))
+    return (joined(pieces, axis=1) for pieces in zip(*(list(block(part)) for part in parts), strict=True))
 
 
 def _stand_ins(job: Job, plan: _Plan, samplers: list[Sampler]) -> list[StandIn | None]:
@@ -215,12 +213,12 @@ class _Ledger:
         if self.resamples:
             self.kept += map(predicted.one, range(min(predicted.count, MOST_SHUFFLES - len(self.kept))))
 
-    def close(self, keeps: bool) -> Measured:
-        """Return the outcome. Resampling is slow, so it waits if the result `keeps` the predictions."""
+    def close(self, plan: _Plan) -> Measured:
+        """Return the outcome. Resampling is slow, so it waits if the result keeps the predictions."""
         design, rises = self.job.design, []
         for loss, tally, intact in zip(self.job.losses, self.tallies, self.intact.losses, strict=True):
             if not isinstance(loss, SampleLoss):
-                rises.append(tally.rise(has_donors=self.stand_in is None))
+                rises.append(tally.rise(has_donors=self.sampler.donors is None, keeps=plan.keeps_rows))
                 continue
             rise = Rise((np.concatenate(tally) - intact).reshape(len(design.donors), -1))
             if not loss.is_table and design.n_units > 1:
@@ -229,7 +227,7 @@ class _Ledger:
                 )
                 rise = Rise(
                     rise.by_class,
-                    se if keeps else np.asarray(Later([se], "A loss"))[0],
+                    se if plan.keeps else np.asarray(Later([se], "A loss"))[0],
                     design.blocks.max(),
                     design.is_serial,
                 )
@@ -252,4 +250,4 @@ def _run(job: Job, plan: _Plan, intact: _Intact, features: Sequence[np.ndarray])
                 ledger.add(
                     Predicted(outputs, len(own), _data(job, ledger.sampler, own)), shared, shuffles, span
                 )
-    return [ledger.close(plan.keeps) for ledger in ledgers]
+    return [ledger.close(plan) for ledger in ledgers]

@@ -74,27 +74,29 @@ class Predictor:
 
     def __call__(self, data: Any) -> Outputs:
         if not len(self.refused):
-            return self._predict(data)
+            return refuse_missing(self.model.predict(data, self.wanted), self.excused)
         complete = self.table.gaps(data)[:, self.refused].sum(axis=1) == 0
         outputs = {name: np.repeat(fill[None], len(complete), axis=0) for name, fill in self.fill.items()}
         if complete.any():
-            for name, array in self._predict(patched(self.table, data, complete)).items():
+            predicted = self.model.predict(patched(self.table, data, complete), self.wanted)
+            for name, array in refuse_missing(predicted, self.excused).items():
                 outputs[name] = np.where(complete, array.T, outputs[name].T).T
         return outputs | {"complete": complete} if self.omitted else outputs
 
-    def _predict(self, data: Any) -> Outputs:
-        outputs = self.model.predict(data, self.wanted)
-        for name, array in outputs.items():
-            if (missing := _is_missing(name, array)).any():
-                if np.any(self.excused < missing.T):
-                    raise ValueError(
-                        f"The model predicts {term('NaN')} for rows without a missing predictor, intact or "
-                        "shuffled. If it is defined only for some combinations of features, shuffle those "
-                        "together with feature_groups. If it cannot predict some rows, set their "
-                        f"y to {term('NaN')}."
-                    )
-                outputs[name] = np.where(missing, 0, array)
-        return outputs
+
+def refuse_missing(outputs: Outputs, excused: Any = False) -> Outputs:
+    """Return outputs in which only the `excused` rows were missing, and are now 0."""
+    for name, array in outputs.items():
+        if (missing := _is_missing(name, array)).any():
+            if np.any(excused < missing.T):
+                raise ValueError(
+                    f"The model predicts {term('NaN')} for rows without a missing predictor, intact or "
+                    "shuffled. If it is defined only for some combinations of features, shuffle those "
+                    "together with feature_groups. If it cannot predict some rows, set their "
+                    f"y to {term('NaN')}."
+                )
+            outputs[name] = np.where(missing, 0, array)
+    return outputs
 
 
 def check_rule(rule: Any) -> str | float:

@@ -1,5 +1,6 @@
 """Standard errors of losses that have no value for each row, by leaving out one block of rows at a time."""
 
+import dataclasses
 import functools
 import warnings
 from collections.abc import Callable, Sequence
@@ -7,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pyimp.evaluation.judge import Predicted, judged, sampler_error
+from pyimp.evaluation.judge import Predicted, judged
 from pyimp.evaluation.losses import SampleLoss
+from pyimp.evaluation.models.evaluators import joined
+from pyimp.evaluation.response import Truth
 from pyimp.evaluation.samplers import StandIn
 from pyimp.evaluation.tally import Design
 
@@ -30,18 +33,37 @@ def jackknife(
     truth, blocks = design.truth, design.blocks
     if not loss.output and not np.isclose(judged(loss, intact, truth)[0], baseline, rtol=1e-9, atol=0):
         raise ValueError("the model or its data have changed since the importance was measured")
-    rises = np.empty((blocks.max() + 1, len(shuffled)))
-    for block, shuffle in np.ndindex(rises.shape):
-        counts = blocks != block
+    terms = [(1, shuffled, [truth] * len(shuffled)), (-1, [intact] * len(shuffled), [truth] * len(shuffled))]
+    if stand_in:
+        terms += [
+            (-sign, predicted, list(map(stand_in.drawn, range(len(shuffled)))))
+            for sign, predicted, _ in terms
+        ]
+    if loss.pools:
+        terms = [
+            (sign, [Predicted(joined([each.outputs for each in predicted], 1), 1)], [_pooled(truths)])
+            for sign, predicted, truths in terms
+        ]
+    rises = np.zeros(blocks.max() + 1)
+    for block in range(len(rises)):
+        counts = np.tile(blocks != block, (len(shuffled), 1))
         if stand_in is None and len(rises) > 3:
-            counts = counts & counts[design.donors[shuffle]]
-        rise = judged(loss, shuffled[shuffle], truth, counts=counts) - judged(
-            loss, intact, truth, counts=counts
-        )
-        if stand_in:
-            rise -= sampler_error(loss, shuffled[shuffle], intact, stand_in, shuffle, counts=counts)
-        rises[block, shuffle] = rise[0]
-    return float(np.sqrt((len(rises) - 1) * rises.mean(axis=1).var()))
+            counts &= counts[0][design.donors[: len(shuffled)]]
+        for sign, predicted, truths in terms:
+            parts = zip(predicted, truths, counts.reshape(len(truths), -1), strict=True)
+            rises[block] += sign * np.mean(
+                [judged(loss, each, own, counts=rows) for each, own, rows in parts]
+            )
+    return float(np.sqrt(design.inflation * (len(rises) - 1) * rises.var()))
+
+
+def _pooled(truths: Sequence[Truth]) -> Truth:
+    names = [name for name in ("y", "weights", "held", "known") if getattr(truths[0], name) is not None]
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(each, name) for each in truths]) for name in names
+    }
+    arrays |= {"weights": arrays["weights"] / len(truths), "folds": None}
+    return dataclasses.replace(truths[0], **arrays)
 
 
 class Later:

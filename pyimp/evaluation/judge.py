@@ -98,7 +98,6 @@ def sampler_error(
     stand_in: StandIn,
     first: int,
     rows: slice = ALL,
-    counts: Any = True,
 ) -> np.ndarray:
     """Return the rise in loss against a stand-in for the response, shaped like `judged`.
 
@@ -107,7 +106,7 @@ def sampler_error(
     truth = stand_in.truth
 
     def rise(predicted: Predicted, other: Truth) -> np.ndarray:
-        return judged(loss, predicted, other, rows, counts) - judged(loss, intact, other, rows, counts)
+        return judged(loss, predicted, other, rows) - judged(loss, intact, other, rows)
 
     if isinstance(loss, SampleLoss) and loss.is_table:
         return rise(shuffled, dataclasses.replace(stand_in.drawn(first), expected=stand_in.mean))

@@ -16,7 +16,7 @@ from pyimp.evaluation.models.evaluators import Output, first_largest
 from pyimp.evaluation.models.model import Model, Task, last_step
 from pyimp.evaluation.ranks import concordance
 from pyimp.evaluation.response import Truth, squeezed
-from pyimp.evaluation.scorers import call_scorer, replayed_scorer
+from pyimp.evaluation.scorers import call_on_folds, replayed_scorer
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,15 @@ class RowLoss:
 class SampleLoss:
     """``sign * function(predicted, truth)`` of all rows at once; without an `output`, of the data itself.
 
-    If it `is_table`, the function takes several shuffles, and returns a row of measures for each.
+    If it `is_table`, the function takes several shuffles, and returns a row of measures for each. If it
+    `pools`, it does not grow with the number of rows, so that shuffles can be resampled in one call.
     """
 
     output: Output | None
     function: Callable[[Any, Truth], Any]
     sign: int = 1
     is_table: bool = False
+    pools: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +179,7 @@ def build_loss(name: str, loss: Any, model: Model, truth: Truth) -> Loss:
     elif loss in _CLASSIFYING:
         built = _classification_loss(loss, scores, truth)
     else:
-        built = SampleLoss(*replayed_scorer(name, get_scorer(loss), model, truth), -1)
+        built = SampleLoss(*replayed_scorer(name, get_scorer(loss), model, truth), -1, pools=True)
     if built.output and built.output not in model.outputs:
         raise ValueError(f"The loss {name!r} needs {_NEEDS[built.output]}, which this model does not give.")
     return built
@@ -271,4 +273,8 @@ def _custom(loss: CustomLoss, model: Model, scores: Output) -> SampleLoss:
             "risk" if model.task == "survival" else "value",
             lambda f, truth: loss.function(truth.given, squeezed(f), truth.weights.copy()),
         )
-    return SampleLoss(None, functools.partial(call_scorer, model.guarded(loss.function), model.source), -1)
+    return SampleLoss(
+        None,
+        functools.partial(call_on_folds, model.guarded(loss.function), model.peers or [model.source]),
+        -1,
+    )

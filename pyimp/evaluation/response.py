@@ -32,6 +32,8 @@ class Truth:
         The responses as the user holds them, where `y` and `classes` cannot tell.
     known : bool ndarray of shape (n_rows,) or None
         Given if some rows are there only for the model to see. They have no weight, and another row's `y`.
+    folds : int ndarray of shape (n_rows,) or None
+        Which of several fitted models predicts each row.
     expected : ndarray of shape (n_rows, n_columns) or None
         Given if `y` is only a draw: its mean, or the probability of each class.
     """
@@ -43,6 +45,7 @@ class Truth:
     cost: np.ndarray | None = None
     held: np.ndarray | None = None
     known: np.ndarray | None = None
+    folds: np.ndarray | None = None
     expected: np.ndarray | None = None
 
     @property
@@ -63,9 +66,11 @@ class Truth:
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the truth of some rows, with weights that add up to 1 again."""
-        held, known = (None if each is None else each[rows] for each in (self.held, self.known))
+        held, known, folds = (
+            None if each is None else each[rows] for each in (self.held, self.known, self.folds)
+        )
         weights = self.weights[rows] / self.weights[rows].sum()
-        return dataclasses.replace(self, y=self.y[rows], weights=weights, held=held, known=known)
+        return dataclasses.replace(self, y=self.y[rows], weights=weights, held=held, known=known, folds=folds)
 
 
 def squeezed(values: np.ndarray) -> np.ndarray:

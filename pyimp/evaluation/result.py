@@ -39,6 +39,8 @@ class LossRise:
         The standard error of each mean, and its degrees of freedom.
     null : ndarray of shape (n_keys, n_permutations) or None
         The importances where nothing matters. They give the p-values, unless `p_values` does.
+    by_row : float32 ndarray of shape (n_keys, n_rows) or None
+        The part of each mean that is due to each row.
     """
 
     importances: np.ndarray
@@ -50,6 +52,11 @@ class LossRise:
     df: np.ndarray | None = None
     null: np.ndarray | None = None
     p_values: np.ndarray | None = None
+    by_row: np.ndarray | None = None
+
+    def of_one_draw(self) -> Self:
+        """Return the same without the axis of draws, of which there is one."""
+        return dataclasses.replace(self, importances=self.importances[:, 0])
 
     def summary(self) -> dict[str, np.ndarray]:
         """Return each key's mean, median, sd and count of draws."""
@@ -93,7 +100,10 @@ class Importance(Report):
     in_sample : bool
         Whether rows that the model was fitted on are known to be among them.
     evaluator : str or None
-        How predictions were made: "linear", "trees", "stacked", or "copies" (one shuffle at a time).
+        How predictions were made: "linear", "trees", "stacked", "copies" (one shuffle at a time),
+        "members" (out of bag) or "refits".
+    row_labels : Index or None
+        Those of the evaluated rows, or their positions.
     """
 
     keys: pd.DataFrame
@@ -111,6 +121,7 @@ class Importance(Report):
     n_units: int | None = None
     in_sample: bool = False
     evaluator: str | None = None
+    row_labels: pd.Index | None = None
 
     def __getitem__(self, loss: str) -> Self:
         own = self.losses[check_choice(loss, term("metric"), self.losses)]
@@ -140,6 +151,18 @@ class Importance(Report):
     def per_class(self) -> np.ndarray | None:
         """The parts of `importances` due to each true class, on a last axis; they add up to the total."""
         return self.losses[self.loss].per_class
+
+    def by_row(self) -> pd.DataFrame:
+        """Return each row's contribution to each feature. A column adds up to the importance."""
+        if (parts := self.losses[self.loss].by_row) is None:
+            raise ValueError(
+                f"This result keeps no contributions of rows to {self.loss!r}. They need a loss that is a "
+                "mean "
+                "over rows, and at most 4 million rows times features."
+            )
+        return pd.DataFrame(
+            parts.T.astype(float), self.row_labels, pd.Index(self.keys["name"], tupleize_cols=False)
+        )
 
     @property
     def null_importances(self) -> np.ndarray | None:
@@ -177,16 +200,21 @@ class Importance(Report):
             nfac: ~np.isnan(each).all(axis=tuple(range(2, each.ndim))) for nfac, each in self.values.items()
         }
 
-    def to_frame(self, *, by_class: bool = False) -> pd.DataFrame:
+    def to_frame(self, *, by_class: bool = False, ratio: bool = False) -> pd.DataFrame:
         """Return the keys, their mean ``importance``, and its ``sd`` over the draws (no standard error).
 
         For `pficpfa` there are also R's columns. ``mean`` and ``median`` keep R's sign, by which a useful
         feature is negative for err, fpr, fnr, fdr and fom. ``n`` counts the replications kept, and ``nvalid``
         those where the measure is defined. With `by_class` there is a row for each key and true class.
+        With `ratio` a column holds the loss without the feature over that with it; a score's loss is what it
+        lacks of 1, or for a name that starts with "neg_" its negative.
         """
         if check_flag(by_class, "by_class"):
             return self._by_class()
-        table = self._table({name: self._columns(each) for name, each in self.losses.items()})
+        columns = {name: self._columns(each) for name, each in self.losses.items()}
+        for name, own in columns.items() if check_flag(ratio, "ratio") else []:
+            own["ratio"] = 1 + own["importance"] / self._intact_loss(name)
+        table = self._table(columns)
         if "metric" not in table:
             return table
         front = [name for name in ("nfac", "feature", "method") if name in table]
@@ -194,6 +222,22 @@ class Importance(Report):
         feature = np.tile(self.keys.groupby(front[:2], sort=False).ngroup(), len(self.losses))
         table = table.iloc[np.argsort(feature, kind="stable")] if "feature" in table else table
         return table[front + [name for name in table if name not in front]].reset_index(drop=True)
+
+    def _intact_loss(self, name: str) -> float:
+        """Return the baseline as a loss that is 0 for a perfect model."""
+        own = self.losses[name]
+        loss = (
+            own.baseline
+            if not own.is_score
+            else -own.baseline
+            if name.startswith("neg_")
+            else 1 - own.baseline
+        )
+        if not loss > 0:
+            raise ValueError(
+                f"A ratio needs a positive loss on the intact rows; that of {name!r} is {loss:g}."
+            )
+        return loss
 
     def _columns(self, own: LossRise) -> dict[str, Any]:
         summary = own.summary()

@@ -40,6 +40,12 @@ class StandIn:
     def informed(self, outputs: Outputs) -> Self:
         """Blend in what the model predicts with the `typical` values, as far as that is better."""
         truth, counts = self.truth, self.truth.weights > 0
+        if any(
+            array.ndim > (2 if name == "label" else 3)
+            for name, array in outputs.items()
+            if name != "label" or len(outputs) == 1
+        ):
+            return self  # Several models predict each row.
         if truth.task == "classes" and outputs:
             marks, name = (
                 np.eye(truth.n_classes),
@@ -92,7 +98,9 @@ class StandIn:
         truth, weights = self.truth.take(self._donors[shuffle]), self.truth.weights
         if truth.task == "classes":
             weights = weights * self._class_weights[truth.y] / (self._class_weights[self.truth.y] + 1e-300)
-        return dataclasses.replace(truth, weights=weights / weights.sum(), known=self.truth.known)
+        return dataclasses.replace(
+            truth, weights=weights / weights.sum(), known=self.truth.known, folds=self.truth.folds
+        )
 
 
 @dataclass(frozen=True, eq=False)

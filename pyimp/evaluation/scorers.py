@@ -1,10 +1,11 @@
 """scikit-learn's scorers, made to judge predictions that are already at hand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import _safe_indexing  # Public, despite its name.
 from sklearn.utils.metaestimators import available_if
 
 from pyimp.evaluation.models.evaluators import Output, Outputs
@@ -17,6 +18,18 @@ def call_scorer(scorer: Callable[..., float], estimator: Any, X: Any, truth: Tru
     weights = truth.weights * len(truth.weights)
     is_uniform = np.allclose(weights, 1, rtol=1e-12, atol=0)
     return scorer(estimator, X, truth.given, **({} if is_uniform else {"sample_weight": weights}))
+
+
+def call_on_folds(scorer: Callable[..., float], estimators: Sequence[Any], X: Any, truth: Truth) -> float:
+    """Call a scorer with each fold's model on that fold's rows, and return the weighted mean."""
+    if truth.folds is None:
+        return call_scorer(scorer, estimators[0], X, truth)
+    parts = {fold: np.flatnonzero(truth.folds == fold) for fold in np.unique(truth.folds[truth.weights > 0])}
+    return sum(
+        truth.weights[rows].sum()
+        * call_scorer(scorer, estimators[fold], _safe_indexing(X, rows), truth.take(rows))
+        for fold, rows in parts.items()
+    )
 
 
 class _Asked(Exception):

@@ -1,7 +1,7 @@
 """Rows in time order: noticing that neighbours are alike, and the variance of a sum over them."""
 
 import numpy as np
-from scipy.fft import dct
+from scipy.fft import dct, idct
 
 from pyimp._runtime.kernels import kernel
 
@@ -26,6 +26,24 @@ def memory(series: np.ndarray) -> float:
     if near > _CLEAR * np.sqrt(near_noise) or far > _CLEAR * np.sqrt(far_noise):
         return min(max(near, far) / total, 0.999)
     return 0.0
+
+
+def is_time_series(y: np.ndarray) -> bool:
+    """Say whether a response follows its own last values, beyond what sorting the rows would explain.
+
+    Rows that are sorted by a feature give the response a slow drift, so the slowest waves are taken out.
+    """
+    steps = np.diff(y)
+    if (
+        len(y) < 30
+        or np.all(steps >= 0)
+        or np.all(steps <= 0)
+        or np.count_nonzero(steps) < len(np.unique(y[:10_000])) < len(y[:10_000]) / 4
+    ):
+        return False
+    waves = dct(y[: 2**16] / np.ptp(y), norm="ortho")
+    waves[:6] = 0
+    return memory(idct(waves, norm="ortho")) > max(0.1, 3 / np.sqrt(len(waves)))
 
 
 def long_run_variance(series: np.ndarray, correlation: float) -> tuple[float, int]:

@@ -10,7 +10,7 @@ import pandas as pd
 from pyimp._runtime.kernels import kernel
 from pyimp.evaluation.models.data import ALL
 from pyimp.evaluation.response import Truth
-from pyimp.evaluation.serial import long_run_variance, memory
+from pyimp.evaluation.serial import is_time_series, long_run_variance, memory
 
 _BLOCKS = 20
 
@@ -54,12 +54,24 @@ class Design:
         Rows of one cluster may depend on each other. A unit is a cluster, or else a row.
     times : ndarray of shape (n_rows,) or None
         What sorts the rows by time. Without it, they may be in time order as they stand.
+    is_crossed : bool
+        Whether the rows take turns at fitting and at judging.
     """
 
     donors: np.ndarray
     truth: Truth
     clusters: np.ndarray | None = None
     times: np.ndarray | None = None
+    is_crossed: bool = False
+
+    @property
+    def inflation(self) -> float:
+        """What the variance over rows is multiplied by.
+
+        If each of two rows helps to fit the model that the other judges, their rises are correlated. For a
+        feature without effect, those covariances add up to as much again as the variances do, at most.
+        """
+        return 2.0 if self.is_crossed else 1.0
 
     @functools.cached_property
     def donor_weights(self) -> np.ndarray:
@@ -107,10 +119,8 @@ class Design:
     @functools.cached_property
     def is_serial(self) -> bool:
         """Whether the response is correlated with that of earlier units."""
-        y = self.truth.y.reshape(len(self.strata), -1)[:, 0]
-        series = self.series(self.truth.weights * (y - self.truth.weights @ y))
-        size = np.abs(series).max()
-        return bool(size > 1e-9 * np.ptp(y) / len(y) and memory(series / size))
+        y, counts = self.truth.y.reshape(len(self.strata), -1)[:, 0], 1.0 * (self.truth.weights > 0)
+        return is_time_series(self.by_unit(y * counts)[self.sequence] / self.by_unit(counts)[self.sequence])
 
     @functools.cached_property
     def blocks(self) -> np.ndarray:
@@ -136,6 +146,7 @@ class Rise(NamedTuple):
     se: Any = np.nan
     df: int = 0
     is_serial: bool = False
+    by_row: np.ndarray | None = None
 
 
 class Tally:
@@ -163,7 +174,7 @@ class Tally:
             self.donated,
         )
 
-    def rise(self, has_donors: bool) -> Rise:
+    def rise(self, has_donors: bool, keeps: bool) -> Rise:
         """Return the outcome, with the variance of the mean rise over new samples of rows.
 
         A rise depends on its row and on its donor, so any two rises that share a row are correlated. Summing
@@ -171,8 +182,9 @@ class Tally:
         all of it where a stand-in for the response has cancelled the donors' part.
         """
         design, n_repeats, weights = self.design, len(self.by_class), self.design.truth.weights
+        by_row = (self.received / n_repeats).astype(np.float32) if keeps else None
         if design.n_units < 2:
-            return Rise(self.by_class)
+            return Rise(self.by_class, by_row=by_row)
         mean = self.by_class.sum() / n_repeats
         parts, twice = [self.received / n_repeats - mean * weights], [0.0]
         if has_donors:
@@ -185,9 +197,11 @@ class Tally:
         variance, df, excess = variance * design.n_units / (design.n_units - 1), design.n_units - 1, 0.0
         # The same row can be predicted with other rounding in another stack, which is no evidence.
         if np.sqrt(variance) <= 1e-14 * abs(weights @ self.intact):
-            return Rise(self.by_class, 0.0, df)
-        if correlation := memory(design.series(parts[0]) / np.sqrt(variance)):
+            return Rise(self.by_class, 0.0, df, by_row=by_row)
+        own, correlation = design.by_unit(parts[0]), memory(design.series(parts[0]) / np.sqrt(variance))
+        if is_serial := correlation > 0 or design.is_serial:
             for series in map(design.series, parts):
                 slow, df = long_run_variance(series, correlation)
                 excess = max(excess, slow - series @ series)
-        return Rise(self.by_class, np.sqrt(variance + excess), df, correlation > 0)
+        se = np.sqrt(variance + excess + (design.inflation - 1) * (own @ own + excess))
+        return Rise(self.by_class, se, df, is_serial, by_row)

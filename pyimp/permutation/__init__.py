@@ -2,5 +2,7 @@
 
 from pyimp.evaluation.losses import CustomLoss
 from pyimp.permutation._importance import permutation_importance
+from pyimp.permutation._loco import loco_importance
+from pyimp.permutation._sage import sage_importance
 
-__all__ = ["CustomLoss", "permutation_importance"]
+__all__ = ["CustomLoss", "loco_importance", "permutation_importance", "sage_importance"]

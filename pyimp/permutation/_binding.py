@@ -30,19 +30,41 @@ class Judging:
         By name, as the user gave them; empty for the default.
     missing : str or float
         ``prediction_for_missing``.
+    smooth : bool
+        Whether the default for a classifier is the Brier score, where it has probabilities and no `cost`.
+    averages : bool
+        Whether predictions will be averaged, so that a label has to count as a probability of 1.
     """
 
     losses: Mapping[str, Any]
     missing: str | float = "median"
     prior: Any = None
     cost: Any = None
+    smooth: bool = False
+    averages: bool = False
 
-    def bind(self, model: Model, rows: Rows, training: Training | None) -> tuple[Response, dict[str, Loss]]:
+    def served(self, model: Model) -> Model:
+        """Return the model with the outputs that it takes."""
+        if not self.averages or model.task != "classes" or "probability" in model.outputs:
+            return model
+        marks = np.eye(len(np.asarray(model.classes)))
+        return model.but(
+            methods=model.methods | {"probability": lambda X: marks[model.predict(X, ["label"])["label"]]},
+            insider=None,
+        )
+
+    def bind(
+        self, model: Model, rows: Rows, training: Training | None, folds: np.ndarray | None = None
+    ) -> tuple[Response, dict[str, Loss]]:
         """Return the response in the model's terms, and the losses."""
         response = describe_response(model, rows.y, rows.weights, training, self.prior, self.cost)
         held = rows.y if rows.records is None and model.task in ("labels", "survival") else rows.records
-        truth = dataclasses.replace(response.truth, held=held, known=None if rows.known.all() else rows.known)
-        asked = self.losses or {DEFAULT_LOSS[model.task]: DEFAULT_LOSS[model.task]}
+        truth = dataclasses.replace(
+            response.truth, held=held, folds=folds, known=None if rows.known.all() else rows.known
+        )
+        is_smooth = self.smooth and "probability" in model.outputs and self.cost is None
+        default = "neg_brier_score" if is_smooth else DEFAULT_LOSS[model.task]
+        asked = self.losses or {default: default}
         forms = [getattr(each, "form", each) for each in asked.values()]
         if self.cost is not None and not any(
             form in ("classifcost", "mincost", "classification") for form in forms
@@ -70,7 +92,7 @@ class Judging:
             model, notes = model.but(insider=None), [note]
         elif self.missing != "median" and table.gaps(table.data).sum():
             warnings.warn(
-                "prediction_for_missing is not used: the model predicts rows with gaps itself.", stacklevel=4
+                "prediction_for_missing is not used: the model predicts rows with gaps itself.", stacklevel=5
             )
         predict = Predictor(model, table, wanted, refused, fill, self.missing == "omitted")
         evaluator: Evaluator

@@ -11,16 +11,14 @@ from pyimp.evaluation.conditioning.conditioner import Conditioner
 from pyimp.evaluation.conditioning.learners import check_learner
 from pyimp.evaluation.engine import Job, draw_donors, measure
 from pyimp.evaluation.gaps import check_rule
-from pyimp.evaluation.losses import demanded_task, named_losses
-from pyimp.evaluation.models.describe import as_model
-from pyimp.evaluation.result import IN_SAMPLE, Importance
+from pyimp.evaluation.losses import named_losses
+from pyimp.evaluation.result import Importance
 from pyimp.evaluation.samplers import Sampler
-from pyimp.evaluation.tally import Design
-from pyimp.permutation._binding import Judging, without_unneeded
-from pyimp.permutation._features import choose_features, find_columns
-from pyimp.permutation._rows import gather_rows, judges_itself, stored_rows, with_role
+from pyimp.permutation._binding import Judging
+from pyimp.permutation._features import find_columns
+from pyimp.permutation._setups import Given, cross_validated, held_out, out_of_bag
 from pyimp.permutation._summary import summarised
-from pyimp.permutation._training import is_in_sample, learning_rows, training_responses
+from pyimp.permutation._training import learning_rows
 
 
 def permutation_importance(
@@ -28,6 +26,7 @@ def permutation_importance(
     X: Any = None,
     y: Any = None,
     *,
+    cv: Any = None,
     loss: Any = None,
     n_repeats: int = 10,
     features: Any = None,
@@ -49,23 +48,30 @@ def permutation_importance(
     """Measure how much a fitted model's loss rises when a feature is shuffled among the rows.
 
     The importance of feature j in shuffle q is ``L(X with column j shuffled) - L(X)``, where L is a
-    weighted mean loss. The model is never refitted.
+    weighted mean loss. Without `cv` the model is never refitted.
 
     Parameters
     ----------
-    model : fitted model or function
-        A scikit-learn estimator or pipeline, an XGBoost or LightGBM model, statsmodels results, any object
-        with ``predict`` (and ``classes_`` if it classifies), or a function of X that returns numbers,
-        labels, probabilities or scores.
-    X : array, pandas or polars frame, or sparse matrix of shape (n_rows, n_features), optional
-        Best held out from training. A frame's columns are matched by name, and others are ignored.
-        Without it, the training rows of a model that keeps them are used.
+    model : fitted model or function; with `cv`, a learner
+        A scikit-learn estimator or pipeline, an XGBoost, LightGBM or CatBoost model, statsmodels results, a
+        survival model, any object with ``predict`` (and ``classes_`` if it classifies), or a function of X
+        that returns numbers, labels, probabilities or scores.
+    X : array, frame or sparse matrix of shape (n_rows, n_features), optional
+        Rows held out from training or, with `cv`, all rows. A frame's columns are matched by name, and
+        others are ignored. With more axes, the features are on the last. Without `X`, the training rows of
+        a model that keeps them are used.
     y : array-like of shape (n_rows,) or (n_rows, n_responses), or column name(s), optional
-        A formula model knows its column. Rows that lack a response or a weight are dropped.
+        A formula model knows its column. For survival, the time and the event. Rows that lack a response or
+        a weight have no loss.
+    cv : int, splitter, list of splits or "oob", optional
+        Fit a clone on each split, and evaluate its test rows. A number of folds keeps the class shares,
+        keeps `groups` whole, and cuts rows in time order into blocks. "oob" takes a bagged model with its
+        training rows, and lets each member predict those that it did not draw.
     loss : str, scorer or CustomLoss, or a list or mapping of them, optional
         "classifcost" (the default for classifiers), "classiferror", "mincost", "binodeviance",
-        "exponential", "hinge", "logit", "quadratic", "mse" (the default otherwise), "epsiloninsensitive",
-        or a scikit-learn scorer or its name. Several share one set of predictions.
+        "exponential", "hinge", "logit", "quadratic", "mse" (the default for numbers), "epsiloninsensitive",
+        "concordance" (the default for survival), or a scikit-learn scorer or its name. Several share one
+        set of predictions. With folds, a classifier's default is "neg_brier_score" if it has probabilities.
     n_repeats : int, default=10
     features : names, positions from 0, or mask, optional
         Those to shuffle singly, among the model's columns; by default all that are in no group.
@@ -76,8 +82,8 @@ def permutation_importance(
     groups : array-like of shape (n_rows,) or column name, optional
         Rows that belong together, such as one patient's. Tests and cross-fitting then treat them as one.
     classes : array-like, optional
-        For a function: its classes, in the order of the columns that it returns. By default, the sorted
-        labels in `y` and `y_train`.
+        For a function or a native booster: its classes, in the order of the columns that it returns. By
+        default, the sorted labels in `y` and `y_train`. For an outlier detector: the labels of -1 and 1.
     prior : {"empirical", "uniform"}, mapping or array-like of shape (n_classes,), optional
         Each class's share of the weight. By default the model's, else that in `y_train`, else "empirical":
         that in the evaluated rows.
@@ -86,16 +92,16 @@ def permutation_importance(
     prediction_for_missing : {"median", "mean", "omitted"} or float, default="median"
         What stands in where the model cannot predict a row with a missing predictor: that summary of the
         training responses (for a classifier, the prior), or this number; or the row is left out.
-    conditional : {"ridge", "forest"}, estimator or (regressor, classifier), optional
-        Predict each feature from the others and shuffle only the residual; categories are drawn from their
-        predicted probabilities. This measures what the feature adds to the others.
+    conditional : bool, "ridge", "forest", estimator or (regressor, classifier), optional
+        Give each row the feature's value from a row that is alike in the other features, to measure what
+        the feature adds to them. True, or "ridge", finds such rows by a ridge regression on lines, curves
+        and products. A forest or an estimator is blended with it.
     categorical_features : names, positions or mask, optional
         The numeric columns that `conditional` treats as categories. By default, those with two values or
         with at most ten whole ones.
-    X_train : like `X`, optional
-        Rows to fit `conditional` on. Without them it is cross-fitted in five folds of `X`.
-    y_train : like `y`, optional
-        Training responses, for the prior and for `prediction_for_missing`.
+    X_train, y_train : like `X` and `y`, optional
+        The training rows. They set the prior and `prediction_for_missing`, give `conditional` more to learn
+        from, and let the test refuse rows that the model was fitted on.
     random_state : int or numpy.random.Generator, optional
     n_jobs : int, optional
         Features are spread over this many joblib workers. The result does not depend on it.
@@ -123,40 +129,41 @@ def permutation_importance(
     1   x1         0.0  0.0
     """
     n_repeats, source = check_count(n_repeats, "n_repeats"), random_source(random_state)
-    judging = Judging(named_losses(loss), check_rule(prediction_for_missing), prior, cost)
+    is_bagged = isinstance(cv, str) and cv == "oob"
+    judging = Judging(
+        named_losses(loss),
+        check_rule(prediction_for_missing),
+        prior,
+        cost,
+        smooth=cv is not None and not is_bagged,
+    )
     learner, workers = check_learner(conditional, source.seed(0)), check_workers(n_jobs, progress)
     if categorical_features is not None and not learner:
         raise ValueError("categorical_features applies only with conditional. Leave it out.")
-    fitted = as_model(model)
-    if is_stored := X is None:
-        X, y, sample_weight = stored_rows(fitted, y, sample_weight)
-        fitted = fitted.but(transforms_response=False)
-    rows, notes = gather_rows(fitted, X, y, sample_weight, groups), []
-    if judges_itself(fitted, y):
-        fitted = fitted.but(methods={"value": fitted.plain}, classes=None, plain=None, is_regressor=True)
-        notes.append("Without y, the response is the detector's own score of each intact row.")
-    chosen = choose_features(features, feature_groups, rows.labels, fitted.fixed)
-    columns = [rows.table.columns_of(own) for own in chosen.values()]
-    training = training_responses(fitted, X_train, y_train)
-    fitted = with_role(fitted, rows, training, classes, demanded_task(judging.losses), bool(judging.losses))
-    rows, dropped = without_unneeded(rows, fitted, columns)
-    response, losses = judging.bind(fitted, rows, training)
-    evaluator, filled = judging.evaluator(fitted, rows, response, losses.values(), columns, n_repeats)
-    in_sample = is_stored or is_in_sample(fitted, rows, X_train)
+    given = Given(X, y, sample_weight, groups, features, feature_groups, classes, X_train, y_train)
+    if cv is None:
+        setup, evaluator = held_out(model, given, judging, n_repeats)
+    elif is_bagged:
+        setup, evaluator = out_of_bag(model, given, judging, source.seed(2))
+    else:
+        setup, evaluator = cross_validated(model, cv, given, judging, n_repeats, source.seed(2), workers)
 
-    design = Design(
-        draw_donors(rows.table.n_rows, n_repeats, source), response.truth, rows.clusters, rows.times
-    )
+    rows = setup.rows
+    design = setup.design(draw_donors(rows.table.n_rows, n_repeats, source))
     sampler: Callable[[np.ndarray], Sampler] = functools.partial(Sampler.marginal, rows.table)
     if learner:
         # A row that came twice would predict itself.
-        others, their_y = ([], None) if in_sample else learning_rows(fitted, rows, X_train, y_train)
+        others, their_y = (
+            ([], None)
+            if setup.in_sample or cv is not None
+            else learning_rows(setup.model, rows, X_train, y_train)
+        )
         declared = None
         if categorical_features is not None:
             declared = find_columns(categorical_features, rows.labels, "categorical_features")
         sampler = Conditioner(
             [rows.table, *others],
-            response.truth,
+            design.truth,
             their_y,
             learner,
             n_repeats,
@@ -164,23 +171,14 @@ def permutation_importance(
             categorical=declared,
             clusters=rows.clusters,
         )
-    baselines, measured = measure(
-        Job(evaluator, rows.table, sampler, list(losses.values()), design), columns, workers
-    )
+    job = Job(evaluator, rows.table, sampler, list(setup.losses.values()), design)
     kind = f"Conditional permutation importance ({learner.name})" if learner else "Permutation importance"
     return summarised(
-        list(chosen),
-        losses,
-        baselines,
-        measured,
+        setup,
         design,
-        response,
-        notes + filled + dropped,
-        title=f"{kind}: {n_repeats} shuffle(s) of {rows.known.sum():,} {'training ' * in_sample}rows",
+        *measure(job, list(setup.features.values()), workers),
+        f"{kind}: {n_repeats} shuffle(s) of",
         draws="shuffles",
-        untestable=IN_SAMPLE if in_sample else None,
         conditional=learner.name if learner else None,
-        n_rows=int(rows.known.sum()),
-        in_sample=in_sample,
         evaluator=evaluator.name,
     )

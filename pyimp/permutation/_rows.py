@@ -37,6 +37,9 @@ class Rows:
     clusters : int ndarray of shape (n_rows,) or None
     times : ndarray of shape (n_rows,) or None
         What sorts the rows by time, if their index does.
+    index : Index or None
+    positions : int ndarray of shape (n_rows,)
+        The labels of all the user's rows, and where these rows stood among them.
     known : bool ndarray of shape (n_rows,)
         Whether a row has a response and a weight. If not, it has another row's response and the weight 0.
     """
@@ -50,6 +53,8 @@ class Rows:
     weights: np.ndarray
     clusters: np.ndarray | None
     times: np.ndarray | None
+    index: pd.Index | None
+    positions: np.ndarray
     known: np.ndarray
 
     def take(self, rows: np.ndarray) -> Self:
@@ -128,6 +133,8 @@ def gather_rows(model: Model, X: Any, y: Any, sample_weight: Any, groups: Any) -
         np.where(known, weights, 0),
         None if groups is None else pd.factorize(encode_labels(groups, "groups")[1])[0],
         index.asi8 if isinstance(index := row_index(X), pd.DatetimeIndex | pd.PeriodIndex) else None,
+        index,
+        np.arange(len(known)),
         known,
     )
 

@@ -95,6 +95,13 @@ class NodeTable(_Checked):
 
         return NodeTable(*map(join, vars(tables[0])))
 
+    def tree(self, number: int) -> "NodeTable":
+        """Return the table of one tree."""
+        start, *stop = self.roots[number : number + 2]
+        parts = {name: array[slice(start, *stop or [None])] for name, array in vars(self).items()}
+        shifted = {name: parts[name] - start * (parts[name] != LEAF) for name in ("left", "right")}
+        return NodeTable(**parts | shifted | {"roots": np.zeros(1, dtype=np.int32)})
+
     def leaves(self, X: np.ndarray) -> np.ndarray:
         """Return the leaf that each row reaches in each tree, of shape (n_trees, n_rows)."""
         leaves = np.empty((len(self.roots), len(X)), dtype=np.int32)

@@ -94,8 +94,16 @@ def _convert(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
     missing_left = threshold >= 0  # NaN counts as 0 at a cut that never met any.
     missing_left[is_cut] = np.where(decision & 8, decision & 2, missing_left[is_cut])
     joined = joined_trees(
-        sizes, np.arange(len(sizes)) % n_outputs, n_outputs, feature, threshold, left, right, value
+        sizes,
+        np.arange(len(sizes)) % n_outputs,
+        n_outputs,
+        feature,
+        threshold,
+        left,
+        right,
+        value,
+        missing_left,
     )
     # LightGBM turns an array of integers into float32.
     is_rounded = isinstance(table.data, np.ndarray) and table.data.dtype.kind != "f"
-    return Ensemble(joined, Arithmetic(np.float32 if is_rounded else np.float64, missing_left), link)
+    return Ensemble(joined, Arithmetic(np.float32 if is_rounded else np.float64), link)

@@ -144,23 +144,17 @@ def _fills_histogram_leaves(model: Any, data: Any) -> bool:
     converted = _histogram_boosting(model, table, 2**62) if table.numeric.all() else None
     if converted is None:
         return False
-    nodes, missing_left, X = (
+    nodes, trees = (
         converted.trees.nodes,
-        np.asarray(converted.arithmetic.missing_left),
-        table.numbers(ALL),
+        [each.nodes for iteration in model._predictors for each in iteration],
     )
-
-    def leaves(root: int, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        node = np.full(len(X), root)
-        while len(rows := np.flatnonzero(nodes.left[node] != LEAF)):
-            at = node[rows]
-            value = X[rows, nodes.feature[at]]
-            is_left = (value <= nodes.threshold[at]) | (np.isnan(value) & missing_left[at])
-            node[rows] = np.where(is_left, nodes.left[at], nodes.right[at])
-        return node - root, own["count"].astype(np.int64) * own["is_leaf"]
-
-    trees = [each.nodes for iteration in model._predictors for each in iteration]
-    return fills_leaves(map(leaves, nodes.roots[:MOST_TREES], trees))
+    return fills_leaves(
+        (
+            nodes.tree(number).leaves(np.ascontiguousarray(table.numbers(ALL)))[0],
+            own["count"].astype(np.int64) * own["is_leaf"],
+        )
+        for number, own in enumerate(trees[:MOST_TREES])
+    )
 
 
 def _insider(model: Any, table: Table, wanted: Collection[Output], n_predictions: int) -> Insider | None:
@@ -196,7 +190,7 @@ def _link(model: Any, n_outputs: int) -> Link:
 
 def _own_trees(model: Any, table: Table, n_predictions: int) -> Ensemble:
     trees = model.tree_sum()
-    return Ensemble(trees, Arithmetic(missing_left=trees.nodes.missing_left), trees.link)
+    return Ensemble(trees, Arithmetic(), trees.link)
 
 
 def _cart(fitted: Sequence[Any], n_columns: int, scale: float, divisor: int) -> tuple[TreeSum, Arithmetic]:
@@ -205,8 +199,8 @@ def _cart(fitted: Sequence[Any], n_columns: int, scale: float, divisor: int) -> 
     names = ["feature", "threshold", "children_left", "children_right", "value", "missing_go_to_left"]
     *arrays, value, missing_left = (np.concatenate([getattr(each, name) for each in trees]) for name in names)
     sizes, columns = [each.node_count for each in trees], np.arange(len(trees)) % n_columns
-    joined = joined_trees(sizes, columns, n_columns * value[0].size, *arrays, value * scale)
-    return joined, Arithmetic(np.float32, missing_left.astype(bool), divisor)
+    joined = joined_trees(sizes, columns, n_columns * value[0].size, *arrays, value * scale, missing_left)
+    return joined, Arithmetic(np.float32, divisor)
 
 
 def _forest(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
@@ -244,12 +238,15 @@ def _histogram_boosting(model: Any, table: Table, n_predictions: int) -> Ensembl
         left = np.where(nodes["is_leaf"], LEAF, nodes["left"].astype(np.int64))
         arrays = nodes["feature_idx"], nodes["num_threshold"], left, nodes["right"], nodes["value"]
         joined = joined_trees(
-            [len(each) for each in trees], np.arange(len(trees)) % n_outputs, n_outputs, *arrays
+            [len(each) for each in trees],
+            np.arange(len(trees)) % n_outputs,
+            n_outputs,
+            *arrays,
+            nodes["missing_go_to_left"],
         )
-        arithmetic = Arithmetic(np.float64, nodes["missing_go_to_left"].astype(bool))
     except (AttributeError, IndexError, TypeError, ValueError):
         return None
-    return Ensemble(joined, arithmetic, *_link_and_margin(model, n_outputs))
+    return Ensemble(joined, Arithmetic(), *_link_and_margin(model, n_outputs))
 
 
 _CONVERTERS: dict[type, Callable[[Any, Table, int], Ensemble | None]] = {

@@ -129,8 +129,8 @@ def _convert(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
     below = np.nextafter(condition, -np.inf)  # XGBoost goes left when strictly below.
     sizes, columns = [len(each["left_children"]) for each in trees], dump["tree_info"][: len(trees)]
     return Ensemble(
-        joined_trees(sizes, columns, max(columns) + 1, feature, below, left, right, condition),
-        Arithmetic(np.float32, missing_left.astype(bool)),
+        joined_trees(sizes, columns, max(columns) + 1, feature, below, left, right, condition, missing_left),
+        Arithmetic(np.float32),
         link,
         lambda data: booster.inplace_predict(data, iteration_range=(0, rounds), predict_type="margin"),
     )

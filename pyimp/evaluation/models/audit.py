@@ -84,7 +84,7 @@ def passes(
                 if array[0].shape != found[name][part].shape:
                     return False
                 found[name][part] = array[0]
-        if not all(_agree(name, found[name], array) for name, array in expected.items()):
+        if not all(agree(name, found[name], array) for name, array in expected.items()):
             return False
     return True
 
@@ -117,7 +117,8 @@ def _parts(evaluator: Evaluator, count: int) -> list[slice]:
     return [_slice(run[block]) for run in runs for block in chunks(len(run), evaluator.capacity // 2 or 1)]
 
 
-def _agree(name: Output, found: np.ndarray, expected: np.ndarray) -> bool:
+def agree(name: Output, found: np.ndarray, expected: np.ndarray) -> bool:
+    """Say whether two outputs differ by less than a small share of their spread."""
     if name in ("label", "complete"):
         return np.array_equal(found, expected)
     scale, rounding = expected.std(axis=0), 8 * np.finfo(float).eps * np.abs(expected)

@@ -55,12 +55,14 @@ def is_exactly(model: Any, package: str, names: Sequence[str]) -> bool:
 
 
 def joined_trees(sizes: Any, columns: Any, n_outputs: int, *arrays: np.ndarray) -> TreeSum:
-    """Join feature, threshold, left, right and value of trees whose nodes each count from 0."""
-    feature, threshold, left, right, value = arrays
+    """Join feature, threshold, left, right, value and missing_left of trees whose nodes each count from 0."""
+    feature, threshold, left, right, value, missing_left = arrays
     roots = np.cumsum([0, *sizes[:-1]])
     start, is_leaf = np.repeat(roots, sizes), left == LEAF
     feature, left, right = (np.where(is_leaf, LEAF, each) for each in (feature, left + start, right + start))
     value = np.where(is_leaf[:, None], value.reshape(len(left), -1), 0)
     return TreeSum(
-        NodeTable(feature, threshold, left, right, value, roots), np.array(columns), np.zeros(n_outputs)
+        NodeTable(feature, threshold, left, right, value, roots, missing_left.astype(bool)),
+        np.array(columns),
+        np.zeros(n_outputs),
     )

@@ -1,7 +1,7 @@
 """What a model predicts once columns are replaced: the interface, and the way that suits any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,6 +23,11 @@ STACK_CELLS = 2**21
 UPDATE_CELLS = 2**16  # The same for the evaluators that build no stack.
 
 
+def joined(parts: Sequence[Outputs], axis: int) -> Outputs:
+    """Concatenate outputs."""
+    return {name: np.concatenate([part[name] for part in parts], axis=axis) for name in parts[0]}
+
+
 class Evaluator(ABC):
     """A model bound to the rows that it is judged on.
 
@@ -31,10 +36,14 @@ class Evaluator(ABC):
     name : str
     capacity : int
         How many rows, counting each shuffle's, to evaluate at once.
+    spread : {"stack", "cache", "workers"}
+        What limits the features of one task: what a stack holds, what the cache does, or that all workers
+        should have some.
     """
 
     name: str
     capacity: int
+    spread = "workers"
     by_copy = False  # Whether the model must see all rows, in their order, and nothing else.
 
     @abstractmethod
@@ -48,6 +57,8 @@ class Evaluator(ABC):
 
 class StackedEvaluator(Evaluator):
     """Predicts many shuffled copies of the rows in one call, or one whole copy at a time."""
+
+    spread = "stack"
 
     def __init__(self, predict: Callable[[Any], Outputs], table: Table, *, by_copy: bool = False) -> None:
         self.predict, self.table, self.by_copy = predict, table, by_copy

@@ -12,7 +12,7 @@ from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Head, Insider, Outp
 class LinearEvaluator(Insider):
     """Evaluates ``head(X @ coef.T + intercept)``."""
 
-    name = "linear"
+    name, spread = "linear", "cache"
 
     def __init__(self, coef: np.ndarray, intercept: np.ndarray, head: Head, table: Table) -> None:
         self.coef, self.head, self.table = coef, head, table

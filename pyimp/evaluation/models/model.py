@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -62,6 +62,8 @@ class Model:
         knows the model's insides, or None.
     recognises : function or None
         Given a table, it says whether the model shows that it was fitted on some of those rows.
+    peers : list
+        The same learner as fitted for each fold, if it was.
     thread_safe : bool
         Whether predicting is known to leave the model as it is.
     """
@@ -81,6 +83,7 @@ class Model:
     doubt: str | None = None
     insider: Callable[[Table, Collection[Output], int], Insider | None] | None = None
     recognises: Callable[[Table], bool] | None = None
+    peers: Sequence[Any] = ()
     thread_safe: bool = False
 
     @property
@@ -154,16 +157,20 @@ def last_step(source: Any) -> Any:
     return last_step(source[-1]) if isinstance(source, Pipeline) else source
 
 
+def transformed(source: Any, data: Any) -> Any:
+    """Return `data` as the `last_step` receives it."""
+    source = tuned(source)
+    if not isinstance(source, Pipeline):
+        return data
+    return transformed(source[-1], source[:-1].transform(data) if len(source) > 1 else data)
+
+
 def final_input(source: Any, table: Table) -> Any:
-    """Return the table as the `last_step` receives it; None if a step refuses it, as it may for its gaps."""
-    data, source = table.stack(ALL, 1, []), tuned(source)
-    while isinstance(source, Pipeline):
-        try:
-            data = source[:-1].transform(data) if len(source) > 1 else data
-        except Exception:  # Libraries differ in what they raise. Other faults show when the model predicts.
-            return None
-        source = tuned(source[-1])
-    return data
+    """Return the `transformed` table; None if a step refuses it, as it may for its gaps."""
+    try:
+        return transformed(source, table.stack(ALL, 1, []))
+    except Exception:  # Libraries differ in what they raise. Other faults show when the model predicts.
+        return None
 
 
 def _in_turn(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

@@ -154,14 +154,11 @@ class Arithmetic:
     ----------
     precision : type
         What a feature is rounded to.
-    missing_left : bool ndarray of shape (n_nodes,), optional
-        The nodes that send NaN left.
     divisor : int
         What the sum of the leaves is divided by.
     """
 
     precision: type = np.float64
-    missing_left: np.ndarray | None = None
     divisor: int = 1
 
 
@@ -173,7 +170,7 @@ class TreeEvaluator(Insider):
     def __init__(self, trees: TreeSum, arithmetic: Arithmetic, head: Head, table: Table) -> None:
         self.head, self.table, self.arithmetic, self.leaves = head, table, arithmetic, trees.nodes.value
         self.capacity = max(512, UPDATE_CELLS // len(trees.offset))
-        nodes, missing_left = trees.nodes, arithmetic.missing_left
+        nodes = trees.nodes
         # On this grid every sum is exact in any order, so tied votes and equal scores stay tied.
         # Responses may differ in their units, so each has a grid of its own.
         axis = 0 if "value" in head.wanted and nodes.value.shape[1] > 1 else None
@@ -184,7 +181,7 @@ class TreeEvaluator(Insider):
         self.nodes = _Nodes(
             np.maximum(nodes.feature, 0).astype(np.uint32),
             nodes.threshold,
-            np.zeros(len(nodes.left), dtype=bool) if missing_left is None else missing_left,
+            nodes.missing_left,
             np.column_stack([nodes.left, nodes.right]).astype(np.uint32),
             np.rint(nodes.value / step) * step,
             nodes.roots.astype(np.uint32),

@@ -22,6 +22,7 @@ SCHEMAS = {
             "prior": Vector | None,
             "n_rows n_units": int | None,
             "in_sample": bool,
+            "row_labels": pd.Index | None,
         },
     ),
     "loss_rise": Schema(
@@ -31,7 +32,7 @@ SCHEMAS = {
             "quantity": str,
             "is_score": bool,
             "baseline": float,
-            "per_class se p_values": Floats | None,
+            "per_class se p_values by_row": Floats | None,
             "df": Numbers | None,
             "null": Matrix | None,
         },
