@@ -6,6 +6,7 @@ from . import simulate as simulate
 from . import stepwise as stepwise
 from . import workflow as workflow
 from .evaluation import Importance as Importance
+from .evaluation import compare_importance as compare_importance
 from .multiway import NPLS as NPLS
 from .multiway import PCA as PCA
 from .multiway import Constraint as Constraint
@@ -14,6 +15,7 @@ from .multiway import Parafac as Parafac
 from .multiway import Parafac2 as Parafac2
 from .multiway import core_consistency as core_consistency
 from .permutation import CustomLoss as CustomLoss
+from .permutation import eliminate as eliminate
 from .permutation import loco_importance as loco_importance
 from .permutation import permutation_importance as permutation_importance
 from .permutation import sage_importance as sage_importance

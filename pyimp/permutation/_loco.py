@@ -1,6 +1,7 @@
 """Importance by refitting without a feature: leave one covariate out."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,8 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pyimp._input.options import check_workers, random_source
-from pyimp._runtime.parallel import Workers
-from pyimp.evaluation.engine import Job, measure
+from pyimp.evaluation.engine import Job, Measured, measure
 from pyimp.evaluation.gaps import refuse_missing
 from pyimp.evaluation.losses import named_losses
 from pyimp.evaluation.models.audit import agree
@@ -20,9 +20,10 @@ from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, joine
 from pyimp.evaluation.models.model import Model
 from pyimp.evaluation.result import Importance
 from pyimp.evaluation.samplers import Sampler
+from pyimp.evaluation.tally import Design
 from pyimp.permutation._binding import Judging, wanted_outputs
 from pyimp.permutation._refits import NOTHING, Refitter
-from pyimp.permutation._setups import Given, over_splits
+from pyimp.permutation._setups import Given, Setup, over_splits
 from pyimp.permutation._splits import Split, make_splits
 from pyimp.permutation._summary import summarised
 
@@ -76,11 +77,7 @@ def loco_importance(
     >>> loco_importance(LinearRegression(), X, X @ [3, 1], random_state=0).importances.round().tolist()
     [9.0, 1.0]
     """
-    judging = Judging(named_losses(loss), prior=prior, cost=cost, smooth=True)
-    if any(getattr(each, "form", None) == "scorer" for each in judging.losses.values()):
-        raise ValueError(
-            'A CustomLoss of the form "scorer" cannot tell which refit to call. Use another form.'
-        )
+    judging = refuse_scorers(Judging(named_losses(loss), prior=prior, cost=cost, smooth=True))
     seed, workers = random_source(random_state).seed(2), check_workers(n_jobs, progress)
     given = Given(X, y, sample_weight, groups, features, feature_groups)
     refitter, chosen = given.for_refits(learner, seed)
@@ -88,81 +85,74 @@ def loco_importance(
     first = refitter.fit(splits[0][0])
     setup, _ = over_splits(refitter, chosen, splits, [first], given, judging, [*notes, _CAVEAT])
     left_out, wanted = [NOTHING, *chosen.values()], wanted_outputs(setup.losses.values())
-    evaluator = _closed_form(refitter, setup.model, splits, left_out) or _refitted(
-        refitter, setup.model, splits, left_out, wanted, workers
-    )
-    nobody = np.zeros((1, setup.rows.table.n_rows), dtype=np.uint32)
-    design = setup.design(np.arange(nobody.size)[None])
-    job = Job(
-        evaluator,
-        setup.rows.table,
-        lambda columns: Sampler(columns, np.zeros((1, 1)), nobody),
-        list(setup.losses.values()),
-        design,
-    )
-    result = summarised(
-        setup,
-        design,
-        *measure(job, left_out[1:], None),
-        "Importance by refitting without each feature:",
-        evaluator=evaluator.name,
-    )
+    outputs = closed = _closed_form(refitter, setup.model, splits, left_out)
+    if outputs is None:
+        tasks, shared = (
+            [(split, without) for without in left_out for split in splits],
+            (refitter, setup.model, wanted),
+        )
+        parts = list(
+            workers.map(refit_and_predict, tasks, shared=shared, total=len(tasks), description="Refitting")
+        )
+        outputs = [joined(parts[at : at + len(splits)], 0) for at in range(0, len(tasks), len(splits))]
+    title, evaluator = "Importance by refitting without each feature:", "linear" if closed else "refits"
+    result = summarised(setup, *measure_refits(setup, outputs[0], outputs[1:]), title, evaluator=evaluator)
     return dataclasses.replace(
         result, losses={name: each.of_one_draw() for name, each in result.losses.items()}
     )
 
 
-class _Recorded(Evaluator):
-    """Looks up what the refits predicted without the columns that a replacement names."""
-
-    capacity = 2**62
-
-    def __init__(self, name: str, left_out: Sequence[np.ndarray], outputs: Iterable[Outputs]) -> None:
-        self.name, self.outputs = (
-            name,
-            {tuple(own): each for own, each in zip(left_out, outputs, strict=True)},
+def refuse_scorers(judging: Judging) -> Judging:
+    """Return the options, unless a loss would call the model itself."""
+    if any(getattr(each, "form", None) == "scorer" for each in judging.losses.values()):
+        raise ValueError(
+            'A CustomLoss of the form "scorer" cannot tell which refit to call. Use another form.'
         )
-
-    def intact(self, rows: slice) -> Outputs:
-        return {name: array[rows] for name, array in self.outputs[()].items()}
-
-    def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
-        for each in replacements:
-            yield {name: array[None, rows] for name, array in self.outputs[tuple(each.columns)].items()}
+    return judging
 
 
-def _predicted(
+def refit_and_predict(
     refitter: Refitter, role: Model, wanted: Collection[Output], split: Split, without: np.ndarray
 ) -> Outputs:
+    """Fit on a split's training rows without some columns, and predict its test rows as `role` does."""
     model = refitter.fit(split[0], without)
     if role.task != model.task:  # The role of such a learner was read from y.
         model = role.but(methods=dict.fromkeys(role.methods, model.methods["value"]))
     return refuse_missing(model.predict(refitter.take(without, split[1], split[0]), wanted))
 
 
-def _refitted(
-    refitter: Refitter,
-    role: Model,
-    splits: Sequence[Split],
-    left_out: Sequence[np.ndarray],
-    wanted: Collection[Output],
-    workers: Workers,
-) -> Evaluator:
-    tasks = [(split, without) for without in left_out for split in splits]
-    results = workers.map(
-        _predicted, tasks, shared=(refitter, role, wanted), total=len(tasks), description="Refitting"
+def measure_refits(
+    setup: Setup, full: Outputs, others: Sequence[Outputs]
+) -> tuple[Design, list[Any], list[Measured]]:
+    """Return the design, the losses of the `full` predictions, and their rise in each of the `others`."""
+    nobody = np.zeros((1, setup.rows.table.n_rows), dtype=np.uint32)
+    design, sampler = (
+        setup.design(np.arange(nobody.size)[None]),
+        functools.partial(Sampler, given=np.zeros((1, 1)), donors=nobody),
     )
-    outputs = list(results)
-    return _Recorded(
-        "refits",
-        left_out,
-        (joined(outputs[at : at + len(splits)], 0) for at in range(0, len(tasks), len(splits))),
-    )
+    job = Job(_Recorded(full, others), setup.rows.table, sampler, list(setup.losses.values()), design)
+    return design, *measure(job, list(np.arange(len(others))[:, None]), None)
+
+
+class _Recorded(Evaluator):
+    """Looks up predictions. The column of a replacement is only the number of the refit."""
+
+    name, capacity = "refits", 2**62
+
+    def __init__(self, full: Outputs, others: Sequence[Outputs]) -> None:
+        self.full, self.others = full, others
+
+    def intact(self, rows: slice) -> Outputs:
+        return {name: array[rows] for name, array in self.full.items()}
+
+    def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
+        for each in replacements:
+            yield {name: array[None, rows] for name, array in self.others[each.columns[0]].items()}
 
 
 def _closed_form(
     refitter: Refitter, first: Model, splits: Sequence[Split], left_out: Sequence[np.ndarray]
-) -> Evaluator | None:
+) -> list[Outputs] | None:
     """Return the refits of least squares or ridge regression by algebra, if a real one is seen to agree.
 
     With P the inverse of the penalised scatter matrix, leaving out the columns S takes
@@ -211,7 +201,9 @@ def _closed_form(
                 for own in left_out
             ]
         )
-    real = _predicted(refitter, first, ["value"], splits[0], left_out[1])["value"]
-    if not agree("value", parts[0][1], real):
-        return None
-    return _Recorded("linear", left_out, ({"value": np.vstack(each)} for each in zip(*parts, strict=True)))
+    real = refit_and_predict(refitter, first, ["value"], splits[0], left_out[1])["value"]
+    return (
+        [{"value": np.vstack(each)} for each in zip(*parts, strict=True)]
+        if agree("value", parts[0][1], real)
+        else None
+    )

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pyimp.plots.figure import colours, drawing, legend_beside, literals, one_panel, panels
+from pyimp.plots.figure import colours, drawing, legend_beside, literal, literals, one_panel, panels
 
 
 @drawing
@@ -96,3 +96,17 @@ def _against_noise(ax: Axes, table: pd.DataFrame) -> None:
     ax.set_xlim(0, 1.2 * ends.max() or 1)
     label = "95th percentile by chance"
     ax.legend([bound], [label], loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+
+
+@drawing
+def comparison_figure(table: pd.DataFrame, most: int) -> Figure:
+    """Draw the `most` first names in a panel for each result, with bars from `lower` to `upper`."""
+    row, names = pd.factorize(table["name"])
+    results = list(table.assign(row=row)[row < most].groupby("result", sort=False))
+    figure, axes = panels(1, len(results), 3.4, 1.6 + 0.3 * min(most, len(names)), sharey=True)
+    for ax, colour, (result, own) in zip(axes[0], colours(len(results)), results, strict=True):
+        _name_rows(ax, pd.DataFrame({"name": names[:most]}))
+        ax.barh(own["row"], own["importance"], color=colour)
+        ax.hlines(own["row"], own["lower"], own["upper"], color="0.25", linewidth=1)
+        ax.set(title=literal(result), xlabel=literal(own["quantity"].iloc[0]))
+    return figure

@@ -1,8 +1,9 @@
 """Stepwise cluster trees, their ensembles, and Wilks' Lambda importance."""
 
+from pyimp.evaluation.elimination import FeatureElimination
 from pyimp.stepwise._base import StepwiseSummary
 from pyimp.stepwise._classifier import SCEClassifier
-from pyimp.stepwise._elimination import FeatureElimination, rfe_sce
+from pyimp.stepwise._elimination import rfe_sce
 from pyimp.stepwise._ensemble import Draws
 from pyimp.stepwise._goodness import GoodnessOfFit, goodness_of_fit
 from pyimp.stepwise._importance import of_replications, wilks_importance

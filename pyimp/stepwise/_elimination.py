@@ -1,78 +1,16 @@
 """Recursive elimination of predictors by Wilks importance."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pyimp._input.labels import match_rows
 from pyimp._input.options import check_count, random_source
-from pyimp._runtime.display import Report
 from pyimp._runtime.wording import term
+from pyimp.evaluation.elimination import FeatureElimination, eliminated
 from pyimp.stepwise._goodness import goodness_of_fit
 from pyimp.stepwise._regressors import SCE
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-_NEAR_BEST = 0.01  # A smaller lead is well within what another seed would change.
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FeatureElimination(Report):
-    """The rounds of a recursive feature elimination, numbered from 1.
-
-    Attributes
-    ----------
-    importances : DataFrame
-        `round`, `name`, `importance` and `dropped`, for each predictor in each round that it took part in.
-    measures : DataFrame
-        `round` and `n_features`, then the columns of :class:`GoodnessOfFit`.
-    criterion : {"nse", "r2"}
-        The column of `measures` that judges a round. "nse" is ``1 - SSE / SST``, the R2 of :meth:`SCE.score`.
-        With ``r_compatible=True`` it is R's "r2", the squared correlation, which is blind to bias and scale.
-    """
-
-    importances: pd.DataFrame
-    measures: pd.DataFrame
-    criterion: str
-
-    @property
-    def selected(self) -> list[str]:
-        """The smallest set of predictors whose out-of-bag R2 is within 0.01 of the best."""
-        r2 = self._curves().droplevel("n_features")["out-of-bag"].fillna(0)
-        best = r2.index[r2 >= r2.max() - _NEAR_BEST][-1]
-        return self.importances["name"][self.importances["round"] == best].tolist()
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return `round`, `n_features`, `oob_r2`, `test_r2` if there were test rows, and what was `dropped`.
-
-        With several responses, R2 is their mean. R's squared correlation is named `oob_pearson_r2` and
-        `test_pearson_r2`.
-        """
-        suffix = "pearson_r2" if self.criterion == "r2" else "r2"
-        rounds = self._curves().rename(columns={"out-of-bag": f"oob_{suffix}", "test": f"test_{suffix}"})
-        dropped = self.importances[self.importances["dropped"]].groupby("round")["name"].agg(", ".join)
-        return rounds.reset_index().assign(dropped=dropped.to_numpy())
-
-    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
-        """Draw R2 against the number of predictors, and mark the selected set."""
-        from pyimp.plots.stepwise import elimination_curves
-
-        label = "Squared correlation" if self.criterion == "r2" else "$R^2$"
-        return elimination_curves(self._curves().droplevel("round"), len(self.selected), label, ax=ax)
-
-    def _curves(self) -> pd.DataFrame:
-        means = self.measures.groupby(["round", "n_features", "rows"])[self.criterion].mean()
-        return means.unstack().rename_axis(columns=None).drop(columns="training")
-
-    def _report(self) -> tuple[str, pd.DataFrame]:
-        return (
-            f"Recursive feature elimination: {len(self.selected)} predictors selected",
-            self.to_frame(),
-        )
 
 
 def rfe_sce(
@@ -97,7 +35,8 @@ def rfe_sce(
 
     As in R, rounds go on while more than ``n_responses + 2`` predictors are left. Unused predictors go
     first, and ties go by name. Rounds are judged by ``1 - SSE / SST``. The out-of-bag rows steer the
-    elimination, so their R2 flatters the later rounds; test rows are only reported.
+    elimination, so their R2 flatters the later rounds; test rows are only reported. `eliminate`
+    does the same for any learner, and judges each round on rows that did not steer it.
 
     Parameters
     ----------
@@ -147,27 +86,18 @@ def rfe_sce(
     step = _check_step(step, len(names), n_responses)
     source = random_source(random_state, r_compatible=r_compatible)
 
-    kept = np.arange(len(names))
-    importances: list[pd.DataFrame] = []
     measures = []
-    while len(kept) > n_responses + 2:
-        number = len(importances) + 1
+
+    def one_round(number: int, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         model.set_params(random_state=source.branch(number)).fit(train[:, kept], y, groups)
         fit = goodness_of_fit(model, None if test is None else test[:, kept], y_test)
         measures.append(
             fit.measures.assign(round=number, n_features=len(kept))[["round", "n_features", *fit.measures]]
         )
-        dropped = _weakest(model, names[kept], min(step, len(kept) - n_responses))
-        table = {
-            "round": number,
-            "name": names[kept],
-            "importance": model.feature_importances_,
-            "dropped": dropped,
-        }
-        importances.append(pd.DataFrame(table))
-        kept = kept[~dropped]
-    ranks, fits = (pd.concat(each, ignore_index=True) for each in (importances, measures))
-    return FeatureElimination(ranks, fits, "r2" if r_compatible else "nse")
+        return model.feature_importances_, _weakest(model, names[kept], min(step, len(kept) - n_responses))
+
+    ranks = eliminated(names.tolist(), n_responses + 3, one_round)
+    return FeatureElimination(ranks, pd.concat(measures, ignore_index=True), "r2" if r_compatible else "nse")
 
 
 def _check_step(step: Any, n_features: int, n_responses: int) -> int:

@@ -68,6 +68,7 @@ def fitted(given):
             "sce": forest,
             "summary": forest.summary(),
             "wilks": pyimp.wilks_importance(forest, n_permutations=3, random_state=0),
+            "comparison": pyimp.compare_importance({"Wilks": pyimp.wilks_importance(forest)}),
             "goodness": pyimp.goodness_of_fit(forest, frame, flow),
             "elimination": pyimp.rfe_sce(frame, flow, **small),
             "permutation": pyimp.permutation_importance(

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyimp.evaluation.comparison import Comparison
 from pyimp.evaluation.inference import replication_errors
 from pyimp.evaluation.result import IN_SAMPLE, Importance, LossRise, named
 from pyimp.storage._schema import Floats, Labels, Matrix, Numbers, Record, Schema, Vector, by_name
 
 SCHEMAS = {
+    "comparison": Schema(Comparison, {"table": pd.DataFrame}),
     "importance": Schema(
         Importance,
         {
