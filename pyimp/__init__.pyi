@@ -40,7 +40,10 @@ from .workflow import cpm as cpm
 from .workflow import pficpfa as pficpfa
 from .workflow import plotcpfa as plotcpfa
 from .workflow import tunecpfa as tunecpfa
+from .workflow.findings import baselines as baselines
 from .workflow.findings import cell_effects as cell_effects
+from .workflow.findings import chance_test as chance_test
 from .workflow.findings import level_importance as level_importance
+from .workflow.findings import report as report
 
 __version__: str

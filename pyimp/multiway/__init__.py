@@ -5,6 +5,8 @@ from pyimp.multiway._base import Decomposition as Decomposition
 from pyimp.multiway._constraints import Constraint
 from pyimp.multiway._constraints import match_constraints as match_constraints
 from pyimp.multiway._diagnostics import FitWarning, core_consistency
+from pyimp.multiway._filling import fill as fill
+from pyimp.multiway._filling import learn_filling as learn_filling
 from pyimp.multiway._npls import NPLS
 from pyimp.multiway._parafac import Parafac
 from pyimp.multiway._parafac2 import Parafac2

@@ -77,7 +77,7 @@ def name_levels(ax: Axes, table: pd.DataFrame, *, across: bool = False) -> None:
     names = in_line(table.index[places], 32 if across else 48)
     if across:
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        ax.set_xticks(places, names, **slant if sum(map(len, names)) > 24 else {})
+        ax.set_xticks(places, names, **slant if len(names) * max(map(len, names)) > 24 else {})
     else:
         ax.set_yticks(places, names)
 
@@ -150,7 +150,9 @@ def level_figure(tests: pd.DataFrame, quantity: str, most: int, ax: Axes | None)
         ax.axvline(0, color="0.2", linewidth=0.8)
         cut = f" (top {len(top)} of {len(tests)})" if len(top) < len(tests) else ""
         ax.set(xlabel=f"{quantity}, with 95% interval{cut}", ylim=(len(top) - 0.4, -0.6))
+    if (tests["higher_in"].isna() & (tests["importance"] > 0)).any():
+        palette["depends on the cell"] = np.full(3, 0.5)
     handles = [Patch(color=colour) for colour in palette.values()] + [Patch(color="0.8")]
-    legend_beside(ax, handles, [*sides, "pale: not significant (Holm, 5%)"], "higher in")
+    legend_beside(ax, handles, [*palette, "pale: not significant (Holm, 5%)"], "higher in")
     ax.spines[["top", "right"]].set_visible(False)
     return figure

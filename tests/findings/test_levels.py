@@ -57,6 +57,7 @@ def test_with_two_test_samples_it_is_the_rise_in_log_loss_when_they_trade_a_leve
         ((6, 4, 3), "C", {"nstart": 2, "preprocess": pyimp.Center()}),
         ((6, 4), "B", {"model": "pca", "preprocess": [pyimp.Screen(keep=4), pyimp.Scale()]}),
         ((6,), "A", {"model": "pca"}),
+        ((6, 4), "A", {"model": "npls"}),
     ],
 )
 def test_the_one_pass_equals_projecting_every_shuffled_copy(shape, mode, options, share, monkeypatch):
@@ -171,7 +172,9 @@ def test_labelled_data_may_come_in_any_order(study):
     assert_allclose(*found)
 
 
-@pytest.mark.parametrize("options", [{"model": "pca"}, {"const": {"samples": "nonneg"}, "nstart": 2}])
+@pytest.mark.parametrize(
+    "options", [{"model": "pca"}, {"model": "npls"}, {"const": {"samples": "nonneg"}, "nstart": 2}]
+)
 def test_a_cells_effect_is_the_slope_of_the_probability_times_its_sd(options):
     X, y = cube((4, 3))
     result = pyimp.cpfa(

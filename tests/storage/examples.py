@@ -54,6 +54,8 @@ def fitted(given):
             "component wilks": pyimp.wilks_importance(result),
             "cpm": pyimp.cpm(y, y[::-1]),
             "levels": pyimp.level_importance(result, X, "day", n_repeats=1, random_state=0),
+            "chance": pyimp.chance_test(result, X, n_permutations=1, random_state=0),
+            "baselines": pyimp.baselines(result, X),
             "cells": pyimp.cell_effects(result, X),
             "classifier": pyimp.CPFAClassifier(nfac=2, parameters=GRIDS, random_state=0).fit(X, y),
             "regression": pyimp.cpfa(

@@ -9,16 +9,13 @@ from pyimp._input.cells import Values, take
 from pyimp._runtime.wording import term
 from pyimp.workflow._replication import Features, Replication
 from pyimp.workflow._result import CPFAResult
+from pyimp.workflow.task import Numbers
+from pyimp.workflow.views.samples import mean_squared_residuals
 
 
 def is_numeric(result: CPFAResult) -> bool:
     """Say whether the response is a number, not a class."""
-    return result.y.dtype.kind == "f"
-
-
-def responses(result: CPFAResult) -> np.ndarray:
-    """Return the response as a column, or a column of 0 and 1 for each class."""
-    return result.task.targets(result.y)
+    return isinstance(result.task, Numbers)
 
 
 def fitted_values(result: Any, X: Any) -> Values:
@@ -26,23 +23,40 @@ def fitted_values(result: Any, X: Any) -> Values:
     if not isinstance(result, CPFAResult):
         raise TypeError(f"result must be what {term('cpfa')} returns; got {type(result).__name__}.")
     values, nfac = result.samples(X).values, result.nfac[0]
-    for each in result.replications:
-        features = each.features[nfac]
-        try:
-            weights = features.model.transform(each.preprocessor.transform(take(values, each.test)))
-        except ValueError as error:
-            raise ValueError(_other_data()) from error
-        known = (features.test * features.scale + features.center)[:, :nfac]
-        if not np.allclose(weights, known, rtol=0, atol=1e-4 * np.abs(known).max()):
-            raise ValueError(_other_data())
-    return values
-
-
-def _other_data() -> str:
-    return (
+    refusal = ValueError(
         f"{term('X')} is not the data that {term('cpfa')} was given. Pass the same samples, in the same "
         "order and before any preprocess step."
     )
+    # One replication's residuals speak for every sample that it holds; results of pyimp 0.1.0 have none.
+    first = result.replications[0]
+    is_enough = first.features[nfac].residuals is not None and len(first.train) + len(first.test) == len(
+        values
+    )
+    try:
+        is_same = all(
+            _reproduces(each, nfac, values) for each in ([first] if is_enough else result.replications)
+        )
+    except ValueError as error:
+        raise refusal from error
+    if not is_same:
+        raise refusal
+    return values
+
+
+def _reproduces(replication: Replication, nfac: int, values: Values) -> bool:
+    """Say whether the samples give the test weights and the residuals that a replication recorded."""
+    features, ids = replication.features[nfac], np.r_[replication.train, replication.test]
+    known = features.sample_weights(nfac, np.arange(len(ids)), len(ids))
+    samples, count = replication.preprocessor.transform(take(values, ids)), len(replication.train)
+    if not np.allclose(
+        features.model.transform(samples[count:]), known[count:], 0, 1e-4 * np.abs(known).max()
+    ):
+        return False
+    if features.residuals is None:
+        return True
+    rounding = 1e-12 * np.nanmean(samples[0] ** 2)
+    residuals = mean_squared_residuals(features.model, samples, known)
+    return np.allclose(residuals, features.residuals, 1e-5, rounding, equal_nan=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,9 +20,8 @@ from pyimp.workflow.findings._evidence import (
     describe_fits,
     fitted_values,
     is_numeric,
-    responses,
 )
-from pyimp.workflow.findings._swaps import swaps
+from pyimp.workflow.findings._swaps import passed_on, swaps
 
 # A forest can be certain and wrong, and one such sample should not decide a mean of log losses.
 LEAST_PROBABILITY = 1e-3
@@ -69,9 +68,9 @@ def level_importance(
     Importance
         With a draw for each replication. ``higher_in`` is the class in which the level is highest, or
         "high y" or "low y". ``correlation`` is the mean, over the level's cells, of their correlation with
-        that class or with `y`, and ``agreement`` is the share of those correlations, by size, that have its
-        sign. `Importance.test` asks that the shuffle both raises the loss and weakens the predictions' link
-        to `y`; it counts each sample, or each of the run's `groups`, once.
+        that class or with `y`. ``agreement`` is the share of those correlations, by size, that have its sign;
+        below 0.75 ``higher_in`` is missing. `Importance.test` asks that the shuffle raises the loss and that the
+        components predict `y` at all; it counts each sample, or each of the run's `groups`, once.
 
     Examples
     --------
@@ -93,18 +92,14 @@ def level_importance(
         )
     if min(len(test) for _, test in result.splits) < 2:
         raise ValueError(
-            f"A replication has one test sample, and shuffling needs two. "
+            "A replication has one test sample, and shuffling needs two. "
             f"Run {term('cpfa')} with a lower ratio."
         )
     names, members = read_blocks(blocks, level_labels(result.layout.axes[axis], values[0].shape[axis]))
-    source, n_repeats, Y = random_source(random_state), check_count(n_repeats, "n_repeats"), responses(result)
+    source, n_repeats = random_source(random_state), check_count(n_repeats, "n_repeats")
     tasks = (
-        (
-            fit,
-            Y[fit.replication.test],
-            source.branch(number).permutations(len(fit.replication.test), n_repeats),
-        )
-        for number, fit in enumerate(fits)
+        (fit, result.task.targets(result.y[test]), source.branch(number).permutations(len(test), n_repeats))
+        for number, (fit, (_, test)) in enumerate(zip(fits, result.splits, strict=True))
     )
     with one_thread:
         found = check_workers(n_jobs, progress).map(
@@ -126,46 +121,53 @@ def level_importance(
 def _rises(
     values: Values, axis: int, members: csr_array, fit: Fit, Y: np.ndarray, cycles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the rise in loss and the fall in agreement with `Y`, (2, n_blocks, n_test).
+    """Return each block's rise in loss, (n_blocks + 1, n_test), and last the components' link to `Y`.
 
     With them come the test samples' weights, which add up to 1, and the loss before any shuffle.
     """
-    weights = np.ones(len(Y)) if fit.numeric else Y @ fit.replication.class_weights
+    weights = np.ones(len(Y)) if (given := fit.replication.class_weights) is None else Y @ given
     weights = weights / weights.sum()
-    centred = Y - weights @ Y
 
-    def judged(component_weights: np.ndarray) -> np.ndarray:
-        predicted = fit.predict(component_weights)
+    def loss(predicted: np.ndarray, truth: np.ndarray = Y) -> np.ndarray:
         if fit.numeric:
-            return np.array([(predicted - Y) ** 2, (weights @ Y - predicted) * centred])[..., 0]
-        surprise = -np.log(predicted.clip(LEAST_PROBABILITY))
-        return np.array([np.einsum("mnk,nk->mn", surprise, each) for each in (Y, centred)])
+            return (predicted - truth)[..., 0] ** 2
+        return np.einsum("mnk,nk->mn", -np.log(predicted.clip(LEAST_PROBABILITY)), truth)
 
-    intact, rises = judged(fit.test_weights[None]), np.zeros((2, members.shape[0], len(Y)))
-    swapped = swaps(fit, values, axis, members)
+    def excess(predicted: np.ndarray) -> np.ndarray:
+        """Return the loss less that against the mean response, which leaves what depends on the truth."""
+        return loss(predicted) - loss(predicted, np.broadcast_to(weights @ Y, Y.shape))
+
+    own, rises = fit.test_weights, np.zeros((members.shape[0] + 1, len(Y)))
+    predicted, swapped = fit.predict(own[None]), swaps(fit, values, axis, members)
+    intact = loss(predicted)
     for cycle in cycles:
         for part, component_weights in swapped(cycle):
-            rises[:, part] += judged(component_weights) - intact
+            rises[part] += loss(fit.predict(component_weights)) - intact
+        rises[-1:] += excess(fit.predict(np.transpose(passed_on(own.T, cycle))[None])) - excess(predicted)
     # A level that the model does not use still moves the predictions by rounding, which is no evidence.
-    rises[:, np.abs(rises[0]).max(axis=1) <= 1e-10 * intact[0].max()] = 0
-    return rises / len(cycles), weights, float(intact[0, 0] @ weights)
+    rises[np.abs(rises).max(axis=1) <= 1e-10 * intact.max()] = 0
+    return rises / len(cycles), weights, float(intact[0] @ weights)
 
 
 def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]]) -> dict[str, Any]:
-    """Return the fields of a `LossRise`. A sample that several replications test still counts once."""
+    """Return the fields of a `LossRise`. A sample that several replications test still counts once.
+
+    A model of noise can lean on levels that cancel each other, whose shuffle then raises the loss. So no
+    p-value is below that of the components' link to the response.
+    """
     units = np.arange(len(result.y)) if result.groups is None else result.groups
-    draws = np.stack([rises @ weights for rises, weights, _ in found], axis=-1)
-    mean, parts = draws.mean(axis=-1), np.zeros((units.max() + 1, *draws.shape[:2]))
+    draws = np.column_stack([rises @ weights for rises, weights, _ in found])
+    mean, parts = draws.mean(axis=1), np.zeros((units.max() + 1, len(draws)))
     for (rises, weights, _), (_, test) in zip(found, result.splits, strict=True):
-        np.add.at(parts, units[test], ((rises - mean[..., None]) * weights / len(found)).transpose(2, 0, 1))
+        np.add.at(parts, units[test], (rises.T - mean) * weights[:, None] / len(found))
     count = len(np.unique(np.concatenate([units[test] for _, test in result.splits])))
     with np.errstate(divide="ignore", invalid="ignore"):
-        se = np.sqrt((parts**2).sum(axis=0) * count / (count - 1))
-        p_values = np.where(se == 0, 1.0, stdtr(count - 1, -mean / se)).max(axis=0)
+        se = np.hypot.reduce(parts, axis=0) * np.sqrt(np.divide(count, count - 1))
+        p_values = np.where(se == 0, 1.0, stdtr(count - 1, -mean / se))
     return {
-        "importances": draws[0],
+        "importances": draws[:-1],
         "baseline": float(np.mean([each[2] for each in found])),
-        "se": se[0],
-        "df": np.full(draws.shape[1], count - 1),
-        "p_values": p_values,
+        "se": se[:-1],
+        "df": np.full(len(draws) - 1, count - 1),
+        "p_values": np.maximum(p_values[:-1], p_values[-1]),
     }

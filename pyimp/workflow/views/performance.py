@@ -112,8 +112,7 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
         f"replication(s), {len(first.train)} training and {len(first.test)} test samples",
         _selected_line(result, table[task.reference].iloc[0]),
         task.describe(result.y),
-        *first.hints,
-        *(order_hints(result.y) if _may_follow_order(result) else []),
+        *hints(result),
         *fit_problems(result.replications),
         *_flag_lines(result),
     ]
@@ -131,6 +130,11 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
     return "\n".join(lines), table.sort_values(
         name, ascending=task.lead in task.lower_is_better, kind="stable"
     )
+
+
+def hints(result: "CPFAResult") -> list[str]:
+    """Return advice on a step or a kind of split that seems to be missing."""
+    return [*result.replications[0].hints, *(order_hints(result.y) if _may_follow_order(result) else [])]
 
 
 def _may_follow_order(result: "CPFAResult") -> bool:
