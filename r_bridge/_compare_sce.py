@@ -11,8 +11,7 @@ from sklearn.base import clone
 
 from pyimp._input.options import check_count, check_flag
 from pyimp._input.tables import default_names, new_features
-from pyimp.stepwise import SCA, SCE, ClusterTrees, wilks_importance
-from pyimp.stepwise._ensemble import tree_weights
+from pyimp.stepwise import SCA, SCE, ClusterTrees, tree_weights, wilks_importance
 from pyimp.trees.table import LEAF
 from r_bridge._report import DIFFERENT, KNOWN, Check, Comparison, largest_gap, shifts, with_pyimp, within
 from r_bridge._session import fetch, require

@@ -8,8 +8,7 @@ import pandas as pd
 
 from pyimp._input.responses import numeric_responses
 from pyimp._input.tables import check_matrix, column_labels, fit_features, select_columns
-from pyimp.stepwise import SCA, SCE, ClusterTrees, Draws
-from pyimp.stepwise._rules import check_rules
+from pyimp.stepwise import SCA, SCE, ClusterTrees, Draws, check_rules
 from pyimp.trees.table import LEAF, NodeTable
 from r_bridge._session import fetch, r_object
 

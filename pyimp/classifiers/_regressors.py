@@ -316,7 +316,9 @@ class GBMRegressor(_TreeRegressor):
             for name in ("feature", "threshold", "children_left", "children_right", "value")
         )
         sizes = [tree.node_count for tree in trees]
-        self.trees_ = joined_trees(sizes, [0] * len(trees), 1, *splits, value * settings["eta"], np.zeros(len(value)))
+        self.trees_ = joined_trees(
+            sizes, [0] * len(trees), 1, *splits, value * settings["eta"], np.zeros(len(value))
+        )
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         # scikit-learn cuts features in single precision.

@@ -100,8 +100,8 @@ class Importance(Report):
     in_sample : bool
         Whether rows that the model was fitted on are known to be among them.
     evaluator : str or None
-        How predictions were made: "linear", "trees", "stacked", "copies" (one shuffle at a time),
-        "members" (out of bag) or "refits".
+        How predictions were made: "linear", "trees", "kernel", "network", "stacked", "copies" (one shuffle
+        at a time), "members" (out of bag) or "refits".
     row_labels : Index or None
         Those of the evaluated rows, or their positions.
     """

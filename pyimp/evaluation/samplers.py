@@ -134,4 +134,5 @@ class Sampler:
         values = self.given.take(donors, axis=1)
         if self.kept is not None:
             values += self.kept[:, None, rows]
-        return Replacement(self.columns, values)
+        is_own = self.kept is None and (self.donors is None or self.donors.shape[1] == self.given.shape[1])
+        return Replacement(self.columns, values, donors[None] if is_own else None)

@@ -58,8 +58,6 @@ class FoldEvaluator(Evaluator):
         replacements, parts = list(replacements), []
         for member, seen, own in self._runs(rows):
             within = slice(seen.start - rows.start, seen.stop - rows.start)
-            outputs = member.replaced(
-                seen, [Replacement(each.columns, each.values[..., within]) for each in replacements]
-            )
+            outputs = member.replaced(seen, [each[:, within] for each in replacements])
             parts.append([{name: array[:, own] for name, array in each.items()} for each in outputs])
         return (joined(pieces, 1) for pieces in zip(*parts, strict=True))

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from pyimp import CustomLoss
 from pyimp.evaluation.models.linear import LinearEvaluator
@@ -64,6 +66,13 @@ def test_rows_without_a_response_stay_for_the_model_to_see(loss, by_hand):
     assert_allclose(
         result.importances, by_definition(lambda rows: by_hand(predict(rows) - y), FRAME, 3), atol=1e-12
     )
+
+
+@pytest.mark.parametrize("name", ["long lag", "within groups", "rank"])
+def test_a_step_that_reads_across_rows_is_not_run_once(name):
+    step = FunctionTransformer(lambda rows: rows.assign(load=ACROSS_ROWS[name](rows)))
+    model = make_pipeline(step, LinearRegression()).fit(FRAME, Y + ACROSS_ROWS[name](FRAME))
+    assert permutation_importance(model, FRAME, Y, n_repeats=1).evaluator == "copies"
 
 
 def test_a_gap_that_the_model_refuses_moves_no_other_row():

@@ -1,6 +1,7 @@
 """Each fast evaluator equals the plain one on the same shuffles."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
@@ -9,10 +10,22 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn.base import is_classifier
+from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    Normalizer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    PolynomialFeatures,
+    SplineTransformer,
+    StandardScaler,
+)
 
 from pyimp.classifiers import GBM, RF
 from pyimp.permutation import permutation_importance
@@ -24,6 +37,7 @@ lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboos
 GROUPS = {"pair": [0, 1], "overlap": [1, 2]}
 FEW = {"n_estimators": 8, "random_state": 0}
 XGB, LGBM = FEW | {"max_depth": 4, "n_jobs": 1}, FEW | {"num_leaves": 12, "verbose": -1, "n_jobs": 1}
+NETWORK = {"hidden_layer_sizes": 9, "learning_rate_init": 0.1, "tol": 0.1, "random_state": 0}
 
 
 class Opaque:
@@ -116,6 +130,23 @@ def test_trees_agree_on_ties_float32_and_gaps(model, n_classes):
         (svm.LinearSVC(), 3, "linear"),
         (make_pipeline(StandardScaler(), linear_model.LogisticRegression()), 2, "linear"),
         (make_pipeline(StandardScaler(with_mean=False), linear_model.Ridge()), 0, "linear"),
+        (svm.SVR(), 0, "kernel"),
+        (svm.SVC(), 2, "kernel"),
+        (svm.NuSVC(nu=0.3, gamma=2), 4, "kernel"),
+        (make_pipeline(MinMaxScaler(), svm.SVC()), 3, "kernel"),
+        (MLPRegressor(**NETWORK), 0, "network"),
+        (MLPClassifier(**NETWORK), 2, "network"),
+        (MLPClassifier(**NETWORK), 3, "network"),
+        (make_pipeline(SplineTransformer(), linear_model.Ridge()), 0, "linear"),
+        (
+            make_pipeline(StandardScaler(), SelectKBest(k=2), ensemble.RandomForestClassifier(**FEW)),
+            3,
+            "trees",
+        ),
+        (make_pipeline(PolynomialFeatures(), linear_model.Ridge()), 0, "stacked"),
+        (make_pipeline(Normalizer(), tree.DecisionTreeRegressor(random_state=0)), 0, "stacked"),
+        (svm.SVC(kernel="poly"), 2, "stacked"),
+        (MLPRegressor(**NETWORK, activation="tanh"), 0, "stacked"),
         (ensemble.GradientBoostingRegressor(**FEW, init=linear_model.Ridge()), 0, "stacked"),
         (ensemble.GradientBoostingClassifier(**FEW, loss="exponential"), 2, "stacked"),
         (ensemble.HistGradientBoostingRegressor(max_iter=5, categorical_features=[3]), 0, "stacked"),
@@ -205,6 +236,32 @@ def test_conditional_values_agree(model, evaluator):
     X, y = regression()
     X_train, y_train = regression(seed=1)
     assert_equals_plain(model.fit(X_train, y_train), X, y, evaluator, conditional=True, X_train=X_train)
+
+
+@pytest.mark.parametrize("conditional", [False, True])
+@pytest.mark.parametrize(
+    ("final", "evaluator"),
+    [
+        (ensemble.RandomForestRegressor(**FEW), "trees"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=8), "trees"),
+        (linear_model.Ridge(), "linear"),
+        (svm.SVR(), "kernel"),
+    ],
+)
+def test_steps_that_treat_each_column_apart_run_once(final, evaluator, conditional):
+    X, y = regression(1200, 5)
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(
+        a=np.where(X[:, 3] > 1, np.nan, X[:, 0]),
+        b=np.array(["low", "mid", "high"])[np.digitize(X[:, 1], [-1, 1])],
+        c=pd.Categorical(np.where(np.arange(1200) % 599 == 2, "rare", np.where(X[:, 2] > 0, "u", "v"))),
+    )
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    steps = make_column_transformer(
+        (OneHotEncoder(), ["c"]), (numbers, ["a", "e"]), (OrdinalEncoder(), ["b"])
+    )
+    model = make_pipeline(steps, final).fit(frame[600:], y[600:])
+    options = {"conditional": True, "X_train": frame[600:]} if conditional else {}
+    assert_equals_plain(model, frame[:600], y[:600], evaluator, n_repeats=3, **options)
 
 
 def test_sparse_rows_and_statsmodels_get_the_column_update():

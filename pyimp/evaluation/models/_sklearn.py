@@ -10,18 +10,20 @@ from scipy import sparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC, LinearSVR
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from pyimp.evaluation.models.data import ALL, Table, as_table
+from pyimp.evaluation.models.data import ALL, SparseTable, Table, as_table
 from pyimp.evaluation.models.ensembles import Ensemble, joined_trees, tree_evaluator
 from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output
 from pyimp.evaluation.models.linear import LinearEvaluator
 from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves, keeps_rows
 from pyimp.evaluation.models.model import Model, Training, final_input, last_step, tuned
 from pyimp.evaluation.models.rewalk import Arithmetic
+from pyimp.evaluation.models.smooth import KernelEvaluator, NetworkEvaluator, Votes
 from pyimp.trees.table import LEAF, TreeSum
 
 _METHODS: dict[Output, str] = {
@@ -162,7 +164,42 @@ def _insider(model: Any, table: Table, wanted: Collection[Output], n_predictions
     convert = _own_trees if "tree_sum" in vars(type(model)) else _CONVERTERS.get(type(model))
     if convert:
         return tree_evaluator(convert, model, table, wanted, n_predictions)
+    if type(model) in (SVC, NuSVC, SVR, NuSVR):
+        return _kernel_machine(model, table, wanted)
+    if type(model) in (MLPClassifier, MLPRegressor):
+        link = model.out_activation_
+        is_known = (
+            model.activation == "relu" and len(model.coefs_) == 2 and not isinstance(table, SparseTable)
+        )
+        is_known &= link != "logistic" or model.n_outputs_ == 1
+        return (
+            NetworkEvaluator(model.coefs_, model.intercepts_, Head(link, wanted), table) if is_known else None
+        )
     return _linear(model, table, wanted)
+
+
+def _kernel_machine(model: Any, table: Table, wanted: Collection[Output]) -> Insider | None:
+    is_dense = not isinstance(table, SparseTable) and not sparse.issparse(model.support_vectors_)
+    if (
+        model.kernel != "rbf"
+        or not is_dense
+        or "probability" in wanted
+        or getattr(model, "break_ties", False)
+    ):
+        return None
+    coef, count = model.dual_coef_, len(getattr(model, "classes_", []))
+    head = Head("logistic" if count else "identity", wanted)
+    if count > 2:
+        # A support vector has a coefficient against each of the other classes.
+        own, (first, second) = np.repeat(np.arange(count), model.n_support_), np.triu_indices(count, 1)
+        coef = (own == first[:, None]) * coef[second - 1] + (own == second[:, None]) * coef[first]
+        head = Votes("identity", wanted)
+    gamma = getattr(model, "_gamma", model.gamma)  # What "scale" came to has no public name.
+    return (
+        None
+        if isinstance(gamma, str) or not coef.size
+        else KernelEvaluator(model.support_vectors_, gamma, coef, model.intercept_, head, table)
+    )
 
 
 def _linear(model: Any, table: Table, wanted: Collection[Output]) -> LinearEvaluator | None:

@@ -97,7 +97,11 @@ def describe(results: Any) -> Model:
     )
 
 
-def _linear(results: Any, link: Link, table: Table, wanted: Collection[Output], _: int) -> LinearEvaluator:
+def _linear(
+    results: Any, link: Link, table: Table, wanted: Collection[Output], _: int
+) -> LinearEvaluator | None:
+    if not table.is_plain():
+        return None
     return LinearEvaluator(
         np.array(results.params, dtype=float)[None], np.zeros(1), Head(link, wanted), table
     )

@@ -43,8 +43,7 @@ def _insider(
     model: Model, table: Table, wanted: Collection[Output], features: Sequence[np.ndarray], n_repeats: int
 ) -> Insider | None:
     """Return an evaluator that knows the model's insides, if there is one and it passes the audit."""
-    is_plain = model.task in ("numbers", "classes") and table.numeric.all() and not table.has_infinity()
-    if not wanted or not model.insider or not is_plain:
+    if not wanted or not model.insider or model.task not in ("numbers", "classes"):
         return None
     compared = set(wanted) if set(wanted) != {"label"} else {"label", finest_output(model)}
     n_predictions = table.n_rows * n_repeats * len(features)
@@ -74,13 +73,10 @@ def passes(
     rng = np.random.default_rng(0)
     for some in chunks(len(features), max(_LEAST_FEATURES, _CELLS // len(rows))):
         shuffled = _shuffled(table, features[some], _slice(rows), rng)
-        expected = predict(
-            table.stack(_slice(rows), 1, [Replacement(shuffled.columns, shuffled.values[:, :1])])
-        )
+        expected = predict(table.stack(_slice(rows), 1, [shuffled[:1, :]]))
         found = {name: np.empty_like(array) for name, array in expected.items()}
         for part in _parts(evaluator, len(rows)):
-            own = Replacement(shuffled.columns, shuffled.values[..., part])
-            for name, array in next(evaluator.replaced(_slice(rows[part]), [own])).items():
+            for name, array in next(evaluator.replaced(_slice(rows[part]), [shuffled[:, part]])).items():
                 if array[0].shape != found[name][part].shape:
                     return False
                 found[name][part] = array[0]
@@ -97,13 +93,12 @@ def _shuffled(
     table: Table, features: Sequence[np.ndarray], rows: slice, rng: np.random.Generator
 ) -> Replacement:
     """Return two shuffles in which each feature has donors of its own, and a quarter of the rows none."""
-    values: dict[int, np.ndarray] = {}
-    count = len(range(table.n_rows)[rows])
-    for columns in features:
-        donors = rng.integers(count, size=(2, count))
-        donors[:, 3::4] = np.arange(3, count, 4)
-        values |= {column: table.column(column, rows).take(donors) for column in columns.tolist()}
-    return Replacement(np.array(list(values)), np.array(list(values.values())))
+    numbers = np.arange(table.n_rows)[rows]
+    donors = rng.integers(len(numbers), size=(len(features), 2, len(numbers)))
+    donors[..., 3::4] = np.arange(3, len(numbers), 4)
+    owners = {column: owner for owner, columns in enumerate(features) for column in columns.tolist()}
+    values = [table.column(column, rows).take(donors[owner]) for column, owner in owners.items()]
+    return Replacement(np.array(list(owners)), np.array(values), numbers[donors[list(owners.values())]])
 
 
 def _parts(evaluator: Evaluator, count: int) -> list[slice]:

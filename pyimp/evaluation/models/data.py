@@ -24,10 +24,19 @@ class Replacement:
     columns : int ndarray of shape (n_columns,)
     values : float64 ndarray of shape (n_columns, n_shuffles, n_rows)
         In the terms of `Table.column`.
+    donors : int ndarray of shape (1 or n_columns, n_shuffles, n_rows), optional
+        The rows of the table that the values are from, if they all are.
     """
 
     columns: np.ndarray
     values: np.ndarray
+    donors: np.ndarray | None = None
+
+    def __getitem__(self, part: tuple[slice, slice]) -> "Replacement":
+        """Return some shuffles of some rows."""
+        return Replacement(
+            self.columns, self.values[:, *part], None if self.donors is None else self.donors[:, *part]
+        )
 
 
 def _placements(replacements: Sequence[Replacement]) -> Iterator[tuple[int, slice, np.ndarray]]:
@@ -84,9 +93,11 @@ class Table(ABC):
         """Return rows of a numeric table as a matrix of floats."""
         return np.column_stack([self.column(column, rows) for column in range(self.n_columns)])
 
-    def has_infinity(self) -> bool:
-        """Say whether a numeric table holds an infinite value."""
-        return any(np.isinf(self.numbers(rows)).any() for rows in chunks(self.n_rows, 2**14))
+    def is_plain(self) -> bool:
+        """Say whether the table holds only numbers, none of them infinite."""
+        return self.numeric.all().item() and not any(
+            np.isinf(self.numbers(rows)).any() for rows in chunks(self.n_rows, 2**14)
+        )
 
     @abstractmethod
     def gaps(self, data: Any) -> Any:
@@ -177,8 +188,8 @@ class SparseTable(Table):
     def numbers(self, rows: slice) -> Any:
         return self.data[rows].astype(np.float64)
 
-    def has_infinity(self) -> bool:
-        return bool(np.isinf(self.data.data).any())
+    def is_plain(self) -> bool:
+        return not np.isinf(self.data.data).any()
 
     def gaps(self, data: Any) -> Any:
         return sparse.csr_array((np.isnan(data.data), data.indices, data.indptr), shape=data.shape)

@@ -1,10 +1,16 @@
 """Whatever the user passed as the model, described by the library that it comes from."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
 from pyimp.evaluation.models import _catboost, _lifelines, _lightgbm, _sklearn, _statsmodels, _xgboost
-from pyimp.evaluation.models.model import Model, last_step
+from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.evaluators import Insider, Output
+from pyimp.evaluation.models.model import Model, last_step, tuned
+from pyimp.evaluation.models.pipelines import pipeline_evaluator
 
 # These read the model that ends any pipeline, and amend what scikit-learn's conventions say about it.
 _BOOSTERS: dict[str, Callable[[Model, Any], Model]] = {
@@ -31,4 +37,14 @@ def as_model(source: Any) -> Model:
     model, final = _sklearn.describe(source), last_step(source)
     for library in _libraries(final).intersection(_BOOSTERS):
         model = _BOOSTERS[library](model, final)
-    return model
+    return model.but(insider=functools.partial(_insider, model, final))
+
+
+def _insider(
+    model: Model, final: Any, table: Table, wanted: Collection[Output], n_predictions: int
+) -> Insider | None:
+    if model.insider and table.is_plain() and (own := model.insider(table, wanted, n_predictions)):
+        return own
+    if final is tuned(model.source) or type(tuned(model.source)) is not Pipeline:
+        return None
+    return pipeline_evaluator(model.source, as_model(final), table, wanted, n_predictions)

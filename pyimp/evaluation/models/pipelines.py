@@ -1,0 +1,129 @@
+"""Steps that treat each column apart run once, and a shuffle moves a block of their output."""
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pyimp.evaluation.models.data import ALL, Replacement, SparseTable, Table, as_table
+from pyimp.evaluation.models.evaluators import Head, Insider, Output, Outputs
+from pyimp.evaluation.models.model import Model, transformed
+
+_PROBED_ROWS = 256
+_MOST_CELLS = 2**25  # Of a sparse output that is made dense.
+
+
+class PipelineEvaluator(Insider):
+    """Hands the last step's evaluator the `blocks` of its columns that stand for the replaced ones."""
+
+    def __init__(
+        self,
+        inner: Insider,
+        prepare: Callable[[Any], np.ndarray],
+        table: Table,
+        output: np.ndarray,
+        blocks: list[np.ndarray],
+    ) -> None:
+        self.inner, self.prepare, self.table, self.output, self.blocks = inner, prepare, table, output, blocks
+        self.name, self.capacity, self.spread = inner.name, inner.capacity, inner.spread
+
+    @property
+    def head(self) -> Head:
+        return self.inner.head
+
+    @head.setter
+    def head(self, head: Head) -> None:
+        self.inner.head = head
+
+    def intact(self, rows: slice) -> Outputs:
+        return self.inner.intact(rows)
+
+    def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
+        pairs = [(each.values.shape[1], self._moved(rows, each)) for each in replacements]
+        moved = [each for _, each in pairs if each]
+        outputs, intact = (
+            self.inner.replaced(rows, moved),
+            self.intact(rows) if len(moved) < len(pairs) else {},
+        )
+        for count, each in pairs:
+            yield (
+                next(outputs)
+                if each
+                else {name: np.repeat(array[None], count, axis=0) for name, array in intact.items()}
+            )
+
+    def _moved(self, rows: slice, replacement: Replacement) -> Replacement | None:
+        blocks = [self.blocks[column] for column in replacement.columns.tolist()]
+        if not len(columns := np.concatenate(blocks)):
+            return None
+        _, count, n_rows = replacement.values.shape
+        if replacement.donors is None:
+            stack = self.prepare(self.table.stack(rows, count, [replacement]))
+            return Replacement(columns, np.ascontiguousarray(stack[:, columns].reshape(n_rows, count, -1).T))
+        donors = replacement.donors
+        if len(donors) > 1:
+            donors = donors.repeat([len(each) for each in blocks], axis=0)
+        values = [
+            self.output[:, column].take(donors[at % len(donors)])
+            for at, column in enumerate(columns.tolist())
+        ]
+        return Replacement(columns, np.array(values), donors)
+
+
+def pipeline_evaluator(
+    source: Any, final: Model, table: Table, wanted: Collection[Output], n_predictions: int
+) -> Insider | None:
+    """Return the evaluator of a pipeline whose steps are seen to treat each column, and each row, apart."""
+    if isinstance(table, SparseTable) or table.n_rows < 3 or not final.insider:
+        return None
+    prepare = functools.partial(_prepared, source)
+    try:
+        output = prepare(table.stack(ALL, 1, []))
+        inner = final.insider(as_table(output, "X"), wanted, n_predictions)
+        origin = _origins(prepare, table, output) if inner else None
+    except Exception:  # A step may need all rows, or give text. Other faults recur on the plain way.
+        return None
+    if inner is None or origin is None:
+        return None
+    order, ends = (
+        np.argsort(origin, kind="stable"),
+        np.searchsorted(np.sort(origin), np.arange(table.n_columns + 1)),
+    )
+    return PipelineEvaluator(inner, prepare, table, output, np.split(order, ends)[1:-1])
+
+
+def _prepared(source: Any, data: Any) -> np.ndarray:
+    output = transformed(source, data)
+    if sparse.issparse(output) and np.prod(output.shape) <= _MOST_CELLS:
+        output = output.toarray()
+    return np.asarray(output, dtype=np.float64)
+
+
+def _differs(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (one != other) & ~(np.isnan(one) & np.isnan(other))
+
+
+def _origins(prepare: Callable[[Any], np.ndarray], table: Table, output: np.ndarray) -> np.ndarray | None:
+    """Return the column that each output column comes from, -1 for a constant; None unless each has one.
+
+    For each binary digit of the columns' numbers, those with a 1 are shuffled, and then those with a 0. An
+    output has to follow its donor in exactly one of the two, which spells out its origin.
+    """
+    varies = _differs(output, output[0])
+    rows = np.union1d(np.arange(0, table.n_rows, -(-table.n_rows // _PROBED_ROWS)), varies.argmax(axis=0))
+    few, own, cycle = table.subset(rows), output[rows], np.random.default_rng(0).permutation(len(rows))
+    donors = np.empty_like(cycle)
+    donors[cycle] = np.roll(cycle, 1)  # One cycle, so that every column that varies changes.
+    values = np.array([few.column(column)[donors] for column in range(few.n_columns)])[:, None]
+    digits = np.arange(max(1, (few.n_columns - 1).bit_length()))
+    halves = [
+        np.flatnonzero(np.arange(few.n_columns) >> digit & 1 == bit) for digit in digits for bit in (0, 1)
+    ]
+    found = prepare(few.stack(ALL, len(halves), [Replacement(half, values[half]) for half in halves]))
+    found = found.reshape(len(rows), len(digits), 2, -1)
+    stays, moves = np.array([~_differs(found, each[:, None, None]).any(axis=0) for each in (own, own[donors])])
+    if not np.all((stays[:, 0] & moves[:, 1]) | (moves[:, 0] & stays[:, 1])):
+        return None
+    return np.where(varies.any(axis=0), 2**digits @ moves[:, 1], -1)
