@@ -53,6 +53,13 @@ def replication_errors(values: np.ndarray, test_ratio: float) -> dict[str, Any]:
     return {"se": summary["sd"] * np.sqrt(1 / count + test_ratio), "df": count - 1}
 
 
+def t_test(importance: np.ndarray, se: np.ndarray, df: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return t and its one-sided p-value, which is 1 where values are equal but for rounding."""
+    is_flat = se <= 1e-12 * np.abs(importance)
+    t = np.divide(importance, se, out=np.full(len(se), np.nan), where=~is_flat)
+    return t, np.where(is_flat, 1.0, stdtr(df, -t))
+
+
 def verdicts(
     importance: np.ndarray, se: Any, df: Any, p_value: np.ndarray | None, level: float, correction: str | None
 ) -> pd.DataFrame:
@@ -60,10 +67,7 @@ def verdicts(
     level = check_number(level, "level", 0, 1, ends="()")
     correction = check_choice(correction, "correction", CORRECTIONS)
     se, df = (np.full(len(importance), np.nan) if each is None else np.asarray(each) for each in (se, df))
-    # Values that are equal but for rounding have no spread.
-    se = np.where(se <= 1e-12 * np.abs(importance), 0.0, se)
-    t = np.divide(importance, se, out=np.full(len(se), np.nan), where=(se > 0) & (p_value is None))
-    p_value = np.where(se == 0, 1.0, stdtr(df, -t)) if p_value is None else p_value
+    t, p_value = t_test(importance, se, df) if p_value is None else (np.full(len(se), np.nan), p_value)
     adjusted, has_p = p_value.copy(), ~np.isnan(p_value)
     if (
         correction == "holm"

@@ -67,7 +67,7 @@ def _pooled(truths: Sequence[Truth]) -> Truth:
 
 
 class Later:
-    """Standard errors that are worked out when they are first read as an array, tested, saved or pickled."""
+    """Figures that are worked out when they are first read as an array, tested, saved or pickled."""
 
     def __init__(self, parts: Sequence[float | Callable[[], float]], name: str) -> None:
         self.parts, self.name = parts, name
@@ -80,7 +80,7 @@ class Later:
             Exception
         ) as error:  # The user's function may need all rows. The importances stand all the same.
             warnings.warn(
-                f"{self.name!r} has no standard errors, since resampling it failed: {error}", stacklevel=5
+                f"{self.name!r} cannot be tested, since resampling it failed: {error}", stacklevel=5
             )
             return np.full(len(self.parts), np.nan)
 

@@ -51,21 +51,21 @@ class LossRise:
     se: Any = None
     df: np.ndarray | None = None
     null: np.ndarray | None = None
-    p_values: np.ndarray | None = None
+    p_values: Any = None
     by_row: np.ndarray | None = None
-
-    def of_one_draw(self) -> Self:
-        """Return the same without the axis of draws, of which there is one."""
-        return dataclasses.replace(self, importances=self.importances[:, 0])
 
     def summary(self) -> dict[str, np.ndarray]:
         """Return each key's mean, median, sd and count of draws."""
         return describe(self.importances.reshape(len(self.importances), -1).T)
 
     def permuted_p_values(self) -> np.ndarray | None:
-        if self.p_values is not None or self.null is None or not self.null.size:
-            return self.p_values
-        return permutation_p_values(self.summary()["mean"], self.null)
+        if self.p_values is not None:
+            return np.asarray(self.p_values)
+        return (
+            None
+            if self.null is None or not self.null.size
+            else permutation_p_values(self.summary()["mean"], self.null)
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -69,9 +69,10 @@ class Design:
         """What the variance over rows is multiplied by.
 
         If each of two rows helps to fit the model that the other judges, their rises are correlated. For a
-        feature without effect, those covariances add up to as much again as the variances do, at most.
+        feature without effect that can double the variance, but it also skews the statistic to the left.
+        Half as much again held the level for every learner simulated, from ridge to a single deep tree.
         """
-        return 2.0 if self.is_crossed else 1.0
+        return 1.5 if self.is_crossed else 1.0
 
     @functools.cached_property
     def donor_weights(self) -> np.ndarray:

@@ -11,15 +11,20 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pyimp._input.options import check_workers, random_source
+from pyimp._runtime.random import NumpySource
+from pyimp.evaluation.conditioning.conditioner import Conditioner
+from pyimp.evaluation.conditioning.learners import Learner
 from pyimp.evaluation.engine import Job, Measured, measure
 from pyimp.evaluation.gaps import refuse_missing
+from pyimp.evaluation.inference import t_test
+from pyimp.evaluation.jackknife import Later
 from pyimp.evaluation.losses import named_losses
 from pyimp.evaluation.models.audit import agree
-from pyimp.evaluation.models.data import ALL, Replacement, SparseTable
+from pyimp.evaluation.models.data import ALL, Replacement, SparseTable, as_table
 from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, joined
 from pyimp.evaluation.models.model import Model
-from pyimp.evaluation.result import Importance
-from pyimp.evaluation.samplers import Sampler
+from pyimp.evaluation.result import Importance, LossRise
+from pyimp.evaluation.samplers import Sampler, StandIn
 from pyimp.evaluation.tally import Design
 from pyimp.permutation._binding import Judging, wanted_outputs
 from pyimp.permutation._refits import NOTHING, Refitter
@@ -28,8 +33,10 @@ from pyimp.permutation._splits import Split, make_splits
 from pyimp.permutation._summary import summarised
 
 _CAVEAT = (
-    "This is what the learner loses without each feature. One that cannot express the signal also gains from "
-    "a feature that only stands in for the missing shape."
+    "This is what the learner loses without each feature. One that cannot express the signal also gains "
+    "from a "
+    "feature that only stands in for the missing shape, so a p-value is small only if the feature also tells "
+    "something that the others do not."
 )
 
 
@@ -97,9 +104,53 @@ def loco_importance(
         outputs = [joined(parts[at : at + len(splits)], 0) for at in range(0, len(tasks), len(splits))]
     title, evaluator = "Importance by refitting without each feature:", "linear" if closed else "refits"
     result = summarised(setup, *measure_refits(setup, outputs[0], outputs[1:]), title, evaluator=evaluator)
-    return dataclasses.replace(
-        result, losses={name: each.of_one_draw() for name, each in result.losses.items()}
-    )
+    corrected = _Corrected(setup, outputs, seed)
+    losses = {
+        name: dataclasses.replace(
+            own,
+            importances=own.importances[:, 0],
+            p_values=Later(
+                [functools.partial(corrected.p_value, name, own, each) for each in range(len(chosen))], name
+            ),
+        )
+        for name, own in result.losses.items()
+    }
+    return dataclasses.replace(result, losses=losses)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Corrected:
+    """The same rises, less those against a stand-in for the response, as in a conditional shuffle.
+
+    What is left has mean 0 for a feature that adds nothing, however much it helps the learner.
+    """
+
+    setup: Setup
+    outputs: Sequence[Outputs]
+    seed: int
+
+    @functools.cached_property
+    def _measured(self) -> list[Measured]:
+        rows, features = self.setup.rows, list(self.setup.features.values())
+        table = (
+            as_table(rows.table.data.toarray(), "X") if isinstance(rows.table, SparseTable) else rows.table
+        )
+        learner, source = Learner("ridge", self.seed), NumpySource(self.seed)
+        conditioner = Conditioner(
+            [table], self.setup.response.truth, None, learner, 1, source, clusters=rows.clusters
+        )
+        stand_ins = [conditioner.stand_in(each, np.zeros(table.n_rows, dtype=np.int64)) for each in features]
+        return measure_refits(self.setup, self.outputs[0], self.outputs[1:], stand_ins)[2]
+
+    def p_value(self, name: str, plain: LossRise, feature: int) -> float:
+        """Return the larger of the p-values of the plain rise and of the corrected one."""
+        rise = self._measured[feature].rises[list(self.setup.losses).index(name)]
+        se = np.array([np.asarray(plain.se)[feature], rise.se() if callable(rise.se) else rise.se])
+        means, df = (
+            np.array([plain.importances[feature, 0], rise.by_class.sum()]),
+            [np.asarray(plain.df)[feature], rise.df],
+        )
+        return float(t_test(means, se, df)[1].max())
 
 
 def refuse_scorers(judging: Judging) -> Judging:
@@ -122,14 +173,15 @@ def refit_and_predict(
 
 
 def measure_refits(
-    setup: Setup, full: Outputs, others: Sequence[Outputs]
+    setup: Setup, full: Outputs, others: Sequence[Outputs], stand_ins: Sequence[StandIn] = ()
 ) -> tuple[Design, list[Any], list[Measured]]:
     """Return the design, the losses of the `full` predictions, and their rise in each of the `others`."""
     nobody = np.zeros((1, setup.rows.table.n_rows), dtype=np.uint32)
-    design, sampler = (
-        setup.design(np.arange(nobody.size)[None]),
-        functools.partial(Sampler, given=np.zeros((1, 1)), donors=nobody),
-    )
+
+    def sampler(number: np.ndarray) -> Sampler:
+        return Sampler(number, np.zeros((1, 1)), nobody, stand_in=stand_ins[number[0]] if stand_ins else None)
+
+    design = setup.design(np.arange(nobody.size)[None])
     job = Job(_Recorded(full, others), setup.rows.table, sampler, list(setup.losses.values()), design)
     return design, *measure(job, list(np.arange(len(others))[:, None]), None)
 

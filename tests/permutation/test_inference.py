@@ -169,6 +169,6 @@ def test_replication_test_widens_for_overlap_and_skips_missing_values():
     nan = np.nan
     values = np.array([[1, 3, nan], [0.1 + 0.2, 0.3, 0.3], [1, nan, nan], [nan, nan, nan]])
     table = t_test(np.array([2, 0.3, 1, nan]), *replication_errors(values, 0.25).values(), None, 0.95, "holm")
-    assert_allclose(table.se, [np.sqrt((1 / 2 + 0.25) * 2), 0, nan, nan])
+    assert_allclose(table.se, [np.sqrt((1 / 2 + 0.25) * 2), 0, nan, nan], atol=1e-15)
     assert_allclose(table.p_value[1:], [1, nan, nan])
     assert table.p_adjusted[0] == pytest.approx(2 * table.p_value[0])

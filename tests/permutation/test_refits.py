@@ -23,7 +23,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 import pyimp
-from benchmarks.permutation_level import series
+from benchmarks.permutation_level import dependent, series
 from benchmarks.refits_level import pbc_verdicts, rates
 from pyimp import CustomLoss, loco_importance, permutation_importance
 from tests.permutation.support import by_definition, classification, holds_level, regression
@@ -279,6 +279,20 @@ def test_the_tests_hold_their_level_with_more_power_than_nadeau_and_bengios(test
     own, theirs = rates(test, "linear", False, 400, 60)
     assert holds_level(own[:2].mean(), 120)
     assert own[2] > theirs[2]
+
+
+def test_a_feature_that_only_helps_a_learner_over_its_own_limits_is_not_significant():
+    tables = []
+    for seed in range(20):
+        data, signal = dependent("square", rng := np.random.default_rng(seed), 400, 4)
+        tables.append(
+            loco_importance(
+                Ridge(), data, signal + rng.normal(size=400), features=[1], random_state=seed
+            ).test()
+        )
+    table = pd.concat(tables)
+    assert (table.lower > 0).mean() > 0.8
+    assert holds_level((table.p_value < 0.05).mean(), 20)
 
 
 @pytest.mark.skipif("PYIMP_DATA" not in os.environ, reason="PYIMP_DATA is not set")

@@ -101,11 +101,14 @@ class Conditioner:
         )
         typical = typical_rows(cell, np.vstack(owns).take(places, axis=1))[cell[:n_rows]]
         left, total = np.sum(errors, axis=0)
-        stand_in = StandIn(
-            self.truth, self._expected(allowed), typical[None], self.units, self.order, self.shape[0]
-        )
+        stand_in = self.stand_in(columns, typical)
         explained = max(0.0, 1 - left / total) if total else np.nan
         return Sampler(columns, given.take(pool, axis=1), donors, stand_in=stand_in, explained=explained)
+
+    def stand_in(self, columns: np.ndarray, typical: np.ndarray) -> StandIn:
+        """Return a stand-in for the response that is predicted without some columns."""
+        expected = self._expected((self.predictors.origin[:, None] != columns).all(axis=1))
+        return StandIn(self.truth, expected, typical[None], self.units, self.order, self.shape[0])
 
     def _column(self, column: int, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
         """Return what is predicted of a column, its values as numbers, and the shares left and in all."""

@@ -123,7 +123,9 @@ def _origins(prepare: Callable[[Any], np.ndarray], table: Table, output: np.ndar
     ]
     found = prepare(few.stack(ALL, len(halves), [Replacement(half, values[half]) for half in halves]))
     found = found.reshape(len(rows), len(digits), 2, -1)
-    stays, moves = np.array([~_differs(found, each[:, None, None]).any(axis=0) for each in (own, own[donors])])
+    stays, moves = np.array(
+        [~_differs(found, each[:, None, None]).any(axis=0) for each in (own, own[donors])]
+    )
     if not np.all((stays[:, 0] & moves[:, 1]) | (moves[:, 0] & stays[:, 1])):
         return None
     return np.where(varies.any(axis=0), 2**digits @ moves[:, 1], -1)
