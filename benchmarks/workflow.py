@@ -1,11 +1,15 @@
-"""The cpfa workflow and its permutation importance, beside R's cpfa."""
+"""The cpfa workflow and its permutation importance, beside R's cpfa and TensorLy."""
 
 from functools import partial
 
 import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from tensorly.regression import CP_PLSR
 
 import pyimp
-from benchmarks.harness import Row, timed, timed_in_r
+from benchmarks.harness import Row, shared_file, timed, timed_in_r
 
 # The settings of the example on the help page of R's pficpfa.
 HELP_PAGE_OPTIONS = {
@@ -143,3 +147,42 @@ def bench_four_way_example():
     yield row(
         "ragged 4-way Parafac2, six methods, 5 replications, pficpfa", 1, seconds, r_seconds, ours, theirs
     )
+
+
+class TensorLyNPLS(RegressorMixin, BaseEstimator):
+    def __init__(self, n_components=1):
+        self.n_components = n_components
+
+    def fit(self, X, y):
+        self.model_ = CP_PLSR(self.n_components).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.model_.predict(X).ravel()
+
+
+def sugar():
+    """Return the spectra, with NaN for scatter, and the ash content."""
+    data = np.load(shared_file("data/multiway/sugar_fluorescence.npz"))
+    scatter = data["emission"][:, None] < data["excitation"] + 20
+    return np.where(scatter, np.nan, data["X"].astype(float)), data["ash"].astype(float)
+
+
+def rmse_by_grid_search(X, y, result):
+    """Return the mean test RMSE of TensorLy's N-PLS, tuned on the splits and folds of a result."""
+    X, errors = np.nan_to_num(X), []  # The gaps are alike in all samples, so centring leaves them 0.
+    for each in result.replications:
+        grid, folds = {"n_components": result.nfac}, PredefinedSplit(each.folds)
+        search = GridSearchCV(TensorLyNPLS(), grid, cv=folds, scoring="neg_mean_squared_error")
+        search.fit(X[each.train], y[each.train])
+        errors.append(root_mean_squared_error(y[each.test], search.predict(X[each.test])))
+    return np.mean(errors)
+
+
+def bench_npls():
+    X, y = sugar()
+    seconds, result = timed(lambda: pyimp.cpfa(X, y, family="gaussian", model="npls", method="PLR"))
+    peer_seconds, theirs = timed(lambda: rmse_by_grid_search(X, y, result), warm_up=False)
+    note = f"RMSE {result.selected['rmse'].mean():.3f} against {theirs:.3f}"
+    job = "N-PLS of the sugar data, 1 to 8 components, 10 folds, 5 replications"
+    yield Row(job, seconds, "TensorLy, GridSearchCV", peer_seconds, 3, note)

@@ -83,10 +83,14 @@ class CodedRows:
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """The cross-validated error of each point of a grid."""
+    """The cross-validated error of each point of a grid.
+
+    Where `errors` weigh the rows, `rates` holds the plain error rates, as the other methods report them.
+    """
 
     points: list[dict[str, Any]]
     errors: np.ndarray
+    rates: np.ndarray | None = None
 
     @property
     def best(self) -> int:

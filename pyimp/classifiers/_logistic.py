@@ -109,7 +109,7 @@ class PLR(GridClassifier):
         points = [{"alpha": alpha, "lambda_": each} for alpha in paths for each in paths[alpha].tolist()]
         sizes = np.bincount(folds)
         shares = whole.weights if len(sizes) > 2 else 0.5 / sizes[folds]
-        errors = np.zeros(len(points))
+        errors, rates = np.zeros((2, len(points)))
         for fold in range(len(sizes)):
             held_out, own = folds == fold, train.in_fold(fold)
             present, rest = own.without(held_out)
@@ -118,7 +118,8 @@ class PLR(GridClassifier):
                 scores = _path_scores(rest, own.X[held_out], paths, interpolate=automatic and len(sizes) > 2)
                 predicted = present[np.concatenate([each.argmax(axis=1) for each in scores])]
             errors += (predicted != train.y[held_out]) @ shares[held_out]
-        return Tuning(points, errors)
+            rates += np.mean(predicted != train.y[held_out], axis=-1) / len(sizes)
+        return Tuning(points, errors, rates)
 
 
 def _centred_problem(train: CodedRows) -> tuple[np.ndarray, LogisticProblem]:

@@ -38,9 +38,9 @@ def measures_of(counts: np.ndarray, shares: np.ndarray, fbeta: float = 1.0) -> n
     total = true.sum(axis=-1, keepdims=True)
     rejections = total - true - called + hits
     with np.errstate(invalid="ignore"):
-        rates = np.array(
-            [hits / true, (called - hits) / (total - true), hits / called, rejections / (total - called)]
-        )
+        # Expected counts are not whole, so theirs may miss 0 by rounding.
+        wholes = np.array([true, total - true, called, total - called])
+        rates = np.array([hits, called - hits, hits, rejections]) / np.where(wholes > 1e-9, wholes, np.nan)
         tpr, fpr, ppv, npv = rates[..., shares > 0] @ shares[shares > 0]
         fs = (1 + fbeta**2) * ppv * tpr / (fbeta**2 * ppv + tpr)
     acc = hits.sum(axis=-1) / total[..., 0]

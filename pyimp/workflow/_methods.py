@@ -1,7 +1,7 @@
 """The methods of a run: the built-in ones by name, and any scikit-learn estimator with its grid."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Classifier:
     order : int ndarray of shape (n_classes,)
         The code of the class that the estimator knows as 0, 1, and so on. Empty for numbers.
     grid : DataFrame
-        Each point tried, with its ``cv_error``.
+        Each point tried, with its ``cv_error``. PLR picks its point by a class-weighted error.
     best : int
         The row of `grid` that won.
     """
@@ -94,6 +94,7 @@ class Method:
     grid: Any
     weighted: bool
     rarest_first: bool = False
+    one_error: bool = True
 
     def fit(
         self,
@@ -126,7 +127,8 @@ class Method:
             validate = cross_validate_numbers if class_weights is None else cross_validate
             tuning = Tuning(self.grid, validate(predict, y, folds, len(self.grid)))
         model = _with(model, tuning.points[tuning.best]).fit(X, y)
-        table = pd.DataFrame(tuning.points, index=range(len(tuning.points))).assign(cv_error=tuning.errors)
+        table = pd.DataFrame(tuning.points, index=range(len(tuning.points)))
+        table["cv_error"] = tuning.rates if self.one_error and tuning.rates is not None else tuning.errors
         code = type(model).__name__.removesuffix("Regressor") if isinstance(model, GridModel) else None
         names = {name: r_name for (method, name), r_name in _R_NAMES.items() if method == code}
         return Classifier(model, order, table.rename(columns=names), tuning.best)
@@ -156,7 +158,7 @@ def check_methods(
     if not methods:
         raise ValueError(f"method is empty. Name at least one of {', '.join(task.methods)}.")
     check_unique([each.name for each in methods], "The names in method (give a dict to choose them)")
-    return methods
+    return [replace(each, one_error=rules.one_error) for each in methods]
 
 
 def _is_pair(entry: Any) -> bool:

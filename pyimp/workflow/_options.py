@@ -49,6 +49,8 @@ class CPFARules:
         Let ``safealign`` look at every shared mode, not at B alone.
     prefer_sound : bool
         Let a model whose components can be read win over one that predicts no clearly better.
+    one_error : bool
+        Report PLR's plain error rate, not its weighted one, so that methods can be compared by it.
     """
 
     r_stream: bool = False
@@ -58,6 +60,7 @@ class CPFARules:
     condition_on_training: bool = True
     screen_all_modes: bool = True
     prefer_sound: bool = True
+    one_error: bool = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
@@ -20,6 +20,8 @@ from pyimp._input.samples import LETTERS, Axis, mode_letter
 from pyimp._runtime.estimators import seeded
 from pyimp._runtime.wording import term
 from pyimp.workflow.task import holds_numbers
+
+_BLIND_PACKAGES = ("sklearn.preprocessing.", "sklearn.impute.", "sklearn.decomposition.")
 
 
 def _observed_mean(values: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
@@ -243,10 +245,8 @@ def sees_response(step: Any) -> bool:
         return step.keep is not None
     if type(step) in (Center, Scale, LogRatio):
         return False
-    if not type(step).__module__.startswith("sklearn."):
-        return True
-    wraps = isinstance(step, MetaEstimatorMixin) or any("__" in key for key in step.get_params())
-    return wraps or get_tags(step).target_tags.required
+    # Tags alone would not do: SelectKBest does not declare that it needs y.
+    return not type(step).__module__.startswith(_BLIND_PACKAGES) or get_tags(step).target_tags.required
 
 
 def check_steps(preprocess: Any, axes: list[Axis], family: str) -> list[Any]:

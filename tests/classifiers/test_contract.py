@@ -205,3 +205,19 @@ def test_an_unknown_or_empty_grid_is_refused():
         SVM.check_grid({"C": [1]})
     with pytest.raises(ValueError, match="cost is empty"):
         SVM.check_grid({"cost": []})
+
+
+@each_method
+def test_each_fold_is_scored_on_its_own_version_of_the_features(method):
+    """Only the rows of a fold's own version carry the classes the right way round."""
+    y, folds = np.arange(60) % 2, np.arange(60) // 20
+    X = np.random.default_rng(0).normal(size=(60, 2)) / 10 + 4 * y[:, None]
+    misleading = np.array([np.where((folds == fold)[:, None], 4 - X, X) for fold in range(3)])
+    grid = method.check_grid(SMALL_GRIDS[method])
+
+    plain, same, wrong = (
+        seeded(method).tune(X, y, folds, grid, each) for each in (None, [X] * 3, misleading)
+    )
+
+    assert_array_equal(same.errors, plain.errors)
+    assert (plain.errors.min(), wrong.errors[plain.errors == 0].max()) == pytest.approx((0, 1))

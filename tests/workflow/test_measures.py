@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import precision_recall_fscore_support
 
 import pyimp
+from pyimp.workflow._measures import MEASURES, measures_of
 from tests.support import recorded_cases
 
 
@@ -59,3 +60,9 @@ def test_level_sets_the_positive_class():
 def test_bad_input_is_refused(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         pyimp.cpm(*arguments, **options)
+
+
+def test_a_rate_of_expected_counts_is_undefined_where_nothing_was_called():
+    counts = np.random.default_rng(0).random((200, 2, 2)) * [0, 1]
+
+    assert np.isnan(measures_of(counts, np.eye(2)[1])[:, MEASURES.index("npv")]).all()

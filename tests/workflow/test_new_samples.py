@@ -31,7 +31,7 @@ def test_the_classifier_keeps_the_best_model_and_the_users_labels(data):
     model = pyimp.CPFAClassifier(nfac=[1, 2], method=["RDA", "PLR"], random_state=0).fit(data.X, y)
     tuning = model.tuned_.tuning.set_index(["nfac", "method"])["cv_error"]
 
-    assert tuning[model.nfac_, model.method_] == tuning.min()
+    assert tuning[model.nfac_, model.method_] == pytest.approx(tuning.min(), abs=1e-12)
     assert model.classes_.tolist() == ["ill", "well"]
     assert_array_equal(model.predict(data.X), model.classes_[model.predict_proba(data.X).argmax(axis=1)])
     assert model.score(data.X, y) > 0.85

@@ -134,6 +134,11 @@ def test_errors_use_the_callers_words(run, options, message):
 
 
 # The checks pass matrices, which only PCA takes, and some have just a few samples.
-@parametrize_with_checks([pyimp.CPFAClassifier(model="pca", nfac=2, nfolds=2, parameters={"alpha": 0.5})])
-def test_the_classifier_keeps_the_estimator_contract(estimator, check):
+@parametrize_with_checks(
+    [
+        each(model=model, nfac=2, nfolds=2, parameters={"alpha": 0.5})
+        for each, model in [(pyimp.CPFAClassifier, "pca"), (pyimp.CPFARegressor, "npls")]
+    ]
+)
+def test_the_estimators_keep_scikit_learns_contract(estimator, check):
     check(estimator)

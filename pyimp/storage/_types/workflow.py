@@ -58,7 +58,12 @@ SCHEMAS = {
     ),
     "method": Schema(
         workflow.Method,
-        {"name": str, "estimator": BaseEstimator, "grid": dict | list, "weighted rarest_first": bool},
+        {
+            "name": str,
+            "estimator": BaseEstimator,
+            "grid": dict | list,
+            "weighted rarest_first one_error": bool,
+        },
     ),
     "cpfa_tuning": Schema(
         workflow.TunedCPFA, {"layout": workflow.Layout, "fit": workflow.Replication, "prefer_sound": bool}
@@ -71,7 +76,7 @@ SCHEMAS = {
         workflow.CPFARules,
         {
             "r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool,
-            "prefer_sound": bool,
+            "prefer_sound one_error": bool,
         },
     ),
     "classes": Schema(workflow.Classes, {"labels": Labels, "shares": Vector}),
@@ -148,7 +153,9 @@ FROM_VERSION_1 = {
     "workflow.CPFAResult": _old_result,
     "workflow.TunedCPFA": lambda **old: Record("cpfa_tuning", old | {"prefer_sound": False}),
     "workflow.CPFAClassifier": lambda **old: Record("cpfa_classifier", old | {"solver": None}),
-    "workflow.Rules": lambda **old: Record("cpfa_rules", old | {"prefer_sound": not old["r_stream"]}),
+    "workflow.Rules": lambda **old: Record(
+        "cpfa_rules", old | {"prefer_sound": not old["r_stream"], "one_error": False}
+    ),
     "workflow.Layout": _old_layout,
     "workflow.Replication": lambda **old: Record("replication", old | {"hints": []}),
     "workflow.Features": lambda **old: Record("component_features", old | {"residuals": None}),

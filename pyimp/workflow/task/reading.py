@@ -53,7 +53,7 @@ def _read_numbers(y: Any) -> tuple[Task, np.ndarray]:
             "to numbers, or leave family out to predict classes."
         )
     numbers = np.array(numeric_responses(pd.Series(values), "y")[0])
-    Numbers().check_training(numbers, "The samples")
+    Numbers().check_training(numbers, f"The {len(numbers)} sample(s)")
     return Numbers(), numbers
 
 
