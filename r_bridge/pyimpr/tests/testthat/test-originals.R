@@ -12,7 +12,7 @@ test_that("r_compatible gives the numbers of cpfa", {
   theirs <- do.call(cpfa::cpfa, arguments)
   ours <- do.call(pyimp_cpfa, c(arguments, r_compatible = TRUE))
   expect_equal(ours$trainIDs, theirs$trainIDs)
-  expect_equal(c(t(ours$measures[-(1:3)])), c(aperm(theirs$measure, c(2, 1, 3))))
+  expect_equal(c(t(ours$measures[4:14])), c(aperm(theirs$measure, c(2, 1, 3))))
 
   expect_equal(ours$measure, theirs$measure)
   described <- do.call(cpfa::cpfa, replace(arguments, "type.out", "descriptives"))

@@ -2,8 +2,12 @@
 source(test_path("fixtures", "questions.R"), local = TRUE)
 saved <- readRDS(test_path("fixtures", "version-1.rds"))
 
-# Tables may have gained columns since.
-as_recorded <- function(found, recorded) if (is.data.frame(recorded)) found[names(recorded)] else found
+# Tables may have gained columns and measures since. The majority rate of 0.1.0 could fall below chance.
+as_recorded <- function(found, recorded) {
+  if (!is.data.frame(recorded)) return(found)
+  if ("metric" %in% names(recorded)) found <- `rownames<-`(found[found$metric %in% recorded$metric, ], NULL)
+  found[setdiff(names(recorded), "majority")]
+}
 
 # The wording of a printed result is free; its numbers are not.
 numbers_in <- function(lines) as.numeric(unlist(regmatches(lines, gregexpr("-?\\d+(\\.\\d+)?(e[-+]\\d+)?", lines))))
@@ -17,7 +21,7 @@ for (name in names(saved)) {
 
     for (question in setdiff(names(recorded), "print")) {
       expected <- recorded[[question]]
-      expect_equal(as_recorded(found[[question]], expected), expected, tolerance = 1e-6, label = question)
+      expect_equal(as_recorded(found[[question]], expected), as_recorded(expected, expected), tolerance = 1e-6, label = question)
     }
     expect_length(setdiff(numbers_in(recorded$print), numbers_in(found$print)), 0)
     expect_drawn(plot(result))
