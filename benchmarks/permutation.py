@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn import ensemble, inspection
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPRegressor
@@ -38,14 +39,14 @@ def agreement(ours, theirs):
     return f"means differ by at most {np.abs(ours - theirs).max() / np.abs(theirs).max():.1%} of the largest"
 
 
-def beside_scikit_learn(name, model, n_rows, n_features, target, n_classes=2, prepare=np.asarray):
+def beside_scikit_learn(name, model, n_rows, n_features, target, n_classes=2, prepare=np.asarray, loss=None):
     n_classes = n_classes if is_classifier(model) else 0
     (X_train, y_train), (X, y) = (simulate(n_rows, n_features, n_classes, seed) for seed in (1, 0))
     X = prepare(X)
     model.fit(prepare(X_train), y_train)
     options = {"n_repeats": 10, "random_state": 0}
-    scoring = "accuracy" if n_classes else "neg_mean_squared_error"
-    seconds, ours = timed(lambda: permutation_importance(model, X, y, **options))
+    scoring = loss or ("accuracy" if n_classes else "neg_mean_squared_error")
+    seconds, ours = timed(lambda: permutation_importance(model, X, y, loss=loss, **options))
     peer_seconds, theirs = timed(
         lambda: inspection.permutation_importance(model, X, y, scoring=scoring, **options), warm_up=False
     )
@@ -89,40 +90,70 @@ def bench_pipelines():
     encode = make_column_transformer((OneHotEncoder(), ["x3"]), remainder=StandardScaler())
     mixed = make_pipeline(encode, LogisticRegression())
     yield beside_scikit_learn("pipeline on a mixed frame", mixed, 500, 10, 5, prepare=with_categories)
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    encode = make_column_transformer((OneHotEncoder(), ["x3"]), remainder=numbers)
+    for name, final in [
+        ("forest", ensemble.RandomForestClassifier()),
+        ("histogram boosting", ensemble.HistGradientBoostingClassifier()),
+    ]:
+        job = f"{name} behind a ColumnTransformer"
+        yield beside_scikit_learn(job, make_pipeline(encode, final), 2000, 15, 20, prepare=with_categories)
+
+
+def bench_wide_pipeline():
+    model = make_pipeline(SimpleImputer(), StandardScaler(), ensemble.RandomForestClassifier())
+    yield beside_scikit_learn("forest behind an imputer and a scaler", model, 300, 1500, 200)
+
+
+def bench_auc():
+    yield beside_scikit_learn(
+        "AUC of a forest", ensemble.RandomForestClassifier(), 2000, 15, 20, loss="roc_auc"
+    )
+    yield beside_scikit_learn(
+        "AUC of a logistic regression", LogisticRegression(), 2000, 15, 15, loss="roc_auc"
+    )
 
 
 def bench_opaque():
     for shape in [(1000, 20), (150, 5)]:
-        yield beside_scikit_learn("SVM", SVC(), *shape, 1)
-        yield beside_scikit_learn("k-NN", KNeighborsClassifier(), *shape, 1)
+        yield beside_scikit_learn("SVM", SVC(), *shape, 15)
+        yield beside_scikit_learn("k-NN", KNeighborsClassifier(), *shape, 4)
     yield beside_scikit_learn(
-        "neural network", MLPRegressor(early_stopping=True, random_state=0), 2000, 50, 1
+        "neural network", MLPRegressor(early_stopping=True, random_state=0), 2000, 50, 3
     )
 
 
-def beside_hidimstat(name, model, n_rows, n_features):
+def beside_hidimstat(name, model, n_rows, n_features, n_repeats):
     hidimstat = peer("hidimstat")
     (X_train, y_train), (X, y) = (simulate(n_rows, n_features, seed=seed) for seed in (1, 0))
     model.fit(X_train, y_train)
-    seconds, ours = timed(
-        lambda: permutation_importance(model, X, y, conditional="ridge", X_train=X_train, random_state=0)
-    )
+    options = {
+        "conditional": True,
+        "X_train": X_train,
+        "y_train": y_train,
+        "n_repeats": n_repeats,
+        "random_state": 0,
+    }
+    seconds, ours = timed(lambda: permutation_importance(model, X, y, **options).test())
     peer_seconds, theirs = timed(
         lambda: (
-            hidimstat.CFI(model, n_permutations=10, random_state=0).fit(X_train, y_train).importance(X, y)
+            hidimstat.CFI(model, n_permutations=n_repeats, random_state=0)
+            .fit(X_train, y_train)
+            .importance(X, y)
         ),
         warm_up=False,
     )
-    job, note = (
-        f"conditional, {name}, {n_rows} x {n_features}",
-        agreement(ours.importances.mean(axis=1), theirs),
-    )
-    return Row(job, seconds, "hidimstat", peer_seconds, 2, note)
+    job = f"conditional with its test, {name}, {n_rows} x {n_features}, {n_repeats} shuffles"
+    return Row(job, seconds, "hidimstat", peer_seconds, 3, agreement(ours["importance"], theirs))
 
 
 def bench_conditional():
-    yield beside_hidimstat("linear regression", LinearRegression(), 2000, 50)
-    yield beside_hidimstat("forest", ensemble.RandomForestRegressor(max_features=0.3), 500, 20)
+    for n_repeats in (10, 50):  # pyimp's default, and hidimstat's.
+        yield beside_hidimstat("linear regression", LinearRegression(), 2000, 50, n_repeats)
+        yield beside_hidimstat("forest", ensemble.RandomForestRegressor(max_features=0.3), 500, 20, n_repeats)
+        yield beside_hidimstat(
+            "LightGBM", peer("lightgbm").LGBMRegressor(n_jobs=1, verbose=-1), 1000, 20, n_repeats
+        )
 
 
 def bench_workers(n_rows=10_000):

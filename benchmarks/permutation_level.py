@@ -266,7 +266,7 @@ def main():
         "--first-seed", type=int, default=10_000, help="The defaults were chosen on seeds below 1,000."
     )
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "X does not have valid feature names")
+    warnings.simplefilter("ignore")
     for name in arguments.parts:
         for table in parts[name](arguments.runs, arguments.first_seed):
             print(table.to_string(float_format="{:.1%}".format), end="\n\n", flush=True)
