@@ -63,11 +63,11 @@ print(marginal["neg_log_loss"].test()[columns].round(4))
 #
 # ## What each measurement adds to the others
 #
-# A conditional shuffle keeps the part of a measurement that the others predict, and shuffles the rest.
+# A conditional shuffle gives each row a measurement from a row that is alike in the others.
 
 # %%
 conditional = pyimp.permutation_importance(
-    forest, test, "grade", loss="neg_log_loss", conditional="ridge", X_train=train, random_state=0
+    forest, test, "grade", loss="neg_log_loss", conditional=True, X_train=train, random_state=0
 )
 print(conditional.test()[columns].round(4))
 conditional.plot()
@@ -83,7 +83,7 @@ together = pyimp.permutation_importance(
     "grade",
     loss="neg_log_loss",
     feature_groups={"inflammation and fever": ["inflammation", "fever"]},
-    conditional="ridge",
+    conditional=True,
     X_train=train,
     random_state=0,
 )
@@ -107,7 +107,7 @@ marginal.plot(by_class=True)
 # %%
 train, test = (rows.assign(severe=1 * (rows.grade == "severe")) for rows in (train, test))
 fit = smf.logit("severe ~ inflammation + fever + age + I(age**2) + smoking + height", train).fit(disp=0)
-logistic = pyimp.permutation_importance(fit, test, loss="neg_log_loss", conditional="ridge", random_state=0)
+logistic = pyimp.permutation_importance(fit, test, loss="neg_log_loss", conditional=True, random_state=0)
 print(logistic.test()[columns].round(4))
 logistic.plot()
 

@@ -65,9 +65,9 @@ class FeatureElimination(Report):
 
     @property
     def selected(self) -> list[Any]:
-        """The smallest set within one standard error of the best or, for `rfe_sce`, 0.01 of its R2."""
+        """The smallest set within two standard errors of the best or, for `rfe_sce`, 0.01 of its R2."""
         if self._is_nested:
-            best = self.measures["round"][self.measures["worse"] <= self.measures["se"].fillna(0)].max()
+            best = self.measures["round"][self.measures["worse"] <= 2 * self.measures["se"].fillna(0)].max()
         else:
             r2 = self._curves().droplevel("n_features")["out-of-bag"].fillna(0)
             best = r2.index[r2 >= r2.max() - _NEAR_BEST][-1]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 import pyimp
@@ -200,3 +201,25 @@ def test_a_sparse_matrix_gives_what_the_dense_one_does():
     assert_array_equal(in_r("X", X=sparse.csr_array(dense)).toarray(), dense)
     assert_array_equal(in_r("Matrix::Matrix(c(1, 2, 2, 0), 2, sparse = TRUE)").toarray(), [[1, 2], [2, 0]])
     assert_allclose(importance(model, sparse.csr_array(dense), y), importance(model, dense, y))
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_out_of_bag_importance_agrees_with_randomforests(r, classifies):
+    need("randomForest")
+    X = np.random.default_rng(0).normal(size=(300, 5))
+    y = 2 * X[:, 0] - X[:, 1] + X[:, 2] * X[:, 0] + X[:, 4]
+    X, y = X[:, :4], 1.0 * (y > 0) if classifies else y
+    code = f"""{{
+        set.seed(1)
+        fit <- randomForest::randomForest(X, {"factor" * classifies}(c(y)), mtry = 2, nodesize = 1, importance = TRUE)
+        cbind(fit$importance[, {3 if classifies else 1}], as.matrix(fit$importanceSD)[, {3 if classifies else 1}])
+    }}"""
+    theirs, error = np.asarray(to_python(evaluate(code, X=X, y=y))).T
+    forest = (RandomForestClassifier if classifies else RandomForestRegressor)(
+        500, max_features=2, random_state=0
+    )
+
+    ours = pyimp.permutation_importance(forest, X, y, cv="oob", n_repeats=2, random_state=0)
+
+    # Both are means over 500 random trees.
+    assert np.all(np.abs(ours.importances.mean(axis=1) - theirs) < 4 * np.sqrt(2) * error)

@@ -5,11 +5,12 @@
 #' @inheritParams pyimp_cpfa
 #' @param object A result of [pyimp_cpfa()]; for `summary()`, of `pyimp_pficpfa()`.
 #' @param nshuffles The number of shuffles of each feature in each replication.
-#' @param type `"marginal"` shuffles the feature. `"conditional"` shuffles only what the other features do
-#'   not predict of it, and so asks what it adds to them.
+#' @param type `"marginal"` shuffles the feature. `"conditional"` takes its values from samples that are
+#'   alike in the other features, and so asks what it adds to them. Naming a `conditional.model` implies it.
 #' @param conditional.model `"ridge"` or `"rf"`: what predicts a feature from the others.
-#' @param ridge.lambda The ridge penalty.
-#' @param ntree,nodesize The size of the forest, and of the nodes that it leaves unsplit.
+#' @param ridge.lambda The ridge penalty for a result with `r_compatible = TRUE`. Otherwise it is learnt.
+#' @param ntree,nodesize The size of the forest, and of the nodes that it leaves unsplit. Unless the
+#'   result has `r_compatible = TRUE`, they are 100 and 20 when left out.
 #' @param safealign `TRUE` pools only the replications whose components match the target's; `"component"`
 #'   decides that for each component.
 #' @param safealign.stat,safealign.threshold How a replication's congruences are summarised, and the value
@@ -39,7 +40,9 @@ pyimp_pficpfa <- function(object, nshuffles = 10, type = c("marginal", "conditio
   data <- list(
     result = state_of(object), random_state = random_state(object$r_compatible), parallel = n_jobs(parallel, cl)
   )
-  options <- mget(setdiff(names(formals()), c("object", "parallel", "cl")))
+  # What was left out is for Python to settle: a conditional.model implies a conditional shuffle.
+  unset <- setdiff(c("type", "conditional.model", "ridge.lambda", "ntree", "nodesize"), names(match.call()))
+  options <- mget(setdiff(names(formals()), c("object", "parallel", "cl", unset)))
   result <- call_python("workflow.pficpfa", data, options, workflow_names)
   structure(result, class = c("pyimp_pficpfa", "pyimp_result"))
 }

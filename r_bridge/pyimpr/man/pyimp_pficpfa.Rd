@@ -31,14 +31,15 @@ pyimp_pficpfa(
 
 \item{nshuffles}{The number of shuffles of each feature in each replication.}
 
-\item{type}{\code{"marginal"} shuffles the feature. \code{"conditional"} shuffles only what the other features do
-not predict of it, and so asks what it adds to them.}
+\item{type}{\code{"marginal"} shuffles the feature. \code{"conditional"} takes its values from samples that are
+alike in the other features, and so asks what it adds to them. Naming a \code{conditional.model} implies it.}
 
 \item{conditional.model}{\code{"ridge"} or \code{"rf"}: what predicts a feature from the others.}
 
-\item{ridge.lambda}{The ridge penalty.}
+\item{ridge.lambda}{The ridge penalty for a result with \code{r_compatible = TRUE}. Otherwise it is learnt.}
 
-\item{ntree, nodesize}{The size of the forest, and of the nodes that it leaves unsplit.}
+\item{ntree, nodesize}{The size of the forest, and of the nodes that it leaves unsplit. Unless the
+result has \code{r_compatible = TRUE}, they are 100 and 20 when left out.}
 
 \item{safealign}{\code{TRUE} pools only the replications whose components match the target's; \code{"component"}
 decides that for each component.}

@@ -38,27 +38,14 @@ class RModel:
         )
 
 
-def _risk_scorer(function: Callable[..., float]) -> CustomLoss:
-    """Return a loss of a survival model's risks as a scorer, for which larger is better."""
-
-    def score(model: RModel, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> float:
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        return -function(y, np.ravel(model.ask("risk", X)), weights / weights.sum())
-
-    return CustomLoss(score, "scorer")
-
-
 def importance(
     model: Any, loss: dict[str, Any] | None = None, facts: dict[str, Any] | None = None, **options: Any
 ) -> dict[str, Any]:
     """Run `pyimp.permutation_importance`. A loss of the user's comes as a function and its form."""
     if facts is not None:
         model = RModel(model, facts, options.pop("classes") if "classes" in facts else None)
-    custom = {name: each for name, each in (loss or {}).items() if not isinstance(each, str)}
-    of_risks = custom if facts and "risk" in facts["outputs"] else {}
-    losses = loss and loss | {
-        name: _risk_scorer(each[0]) if name in of_risks else CustomLoss(*each)
-        for name, each in custom.items()
+    losses = loss and {
+        name: each if isinstance(each, str) else CustomLoss(*each) for name, each in loss.items()
     }
     result = pyimp.permutation_importance(model, loss=losses, **options)
     by_class = any(each.per_class is not None for each in result.losses.values())
@@ -66,10 +53,7 @@ def importance(
         "importance": result.to_frame(),
         "by_class": result.to_frame(by_class=True) if by_class else None,
         "shuffles": {name: each.importances for name, each in result.losses.items()},
-        "baseline": {
-            name: -each.baseline if name in of_risks else each.baseline
-            for name, each in result.losses.items()
-        },
+        "baseline": {name: each.baseline for name, each in result.losses.items()},
         "notes": text(result.notes),
         "state": packed(result),
     }
