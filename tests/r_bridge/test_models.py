@@ -209,17 +209,18 @@ def test_out_of_bag_importance_agrees_with_randomforests(r, classifies):
     X = np.random.default_rng(0).normal(size=(300, 5))
     y = 2 * X[:, 0] - X[:, 1] + X[:, 2] * X[:, 0] + X[:, 4]
     X, y = X[:, :4], 1.0 * (y > 0) if classifies else y
-    code = f"""{{
+    code = """{
         set.seed(1)
-        fit <- randomForest::randomForest(X, {"factor" * classifies}(c(y)), mtry = 2, nodesize = 1, importance = TRUE)
-        cbind(fit$importance[, {3 if classifies else 1}], as.matrix(fit$importanceSD)[, {3 if classifies else 1}])
-    }}"""
-    theirs, error = np.asarray(to_python(evaluate(code, X=X, y=y))).T
+        y <- if (classifies) factor(y) else c(y)
+        fit <- randomForest::randomForest(X, y, mtry = 2, nodesize = 1, importance = TRUE)
+        cbind(fit$importance[, 1 + 2 * classifies], as.matrix(fit$importanceSD)[, 1 + 2 * classifies])
+    }"""
+    theirs, error = np.asarray(in_r(code, X=X, y=y, classifies=classifies)).T
     forest = (RandomForestClassifier if classifies else RandomForestRegressor)(
         500, max_features=2, random_state=0
     )
 
-    ours = pyimp.permutation_importance(forest, X, y, cv="oob", n_repeats=2, random_state=0)
+    ours = pyimp.permutation_importance(forest, X, y, cv="oob", random_state=0).to_frame()
 
-    # Both are means over 500 random trees.
-    assert np.all(np.abs(ours.importances.mean(axis=1) - theirs) < 4 * np.sqrt(2) * error)
+    # Both are means over 500 random trees, and all of pyimp's trees share the ten shuffles.
+    assert np.all(abs(ours["importance"] - theirs) < 3.5 * np.sqrt(2 * error**2 + ours["sd"] ** 2 / 10))
