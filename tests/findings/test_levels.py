@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
 
 import pyimp
 from benchmarks.findings_level import level_rates
@@ -209,3 +211,30 @@ def test_bacteroides_is_higher_after_vaginal_birth():
 
     assert top.loc["Bacteroides", "higher_in"] == "Vaginal"
     assert top.loc["Bacteroides", "p_adjusted"] < 0.05
+
+
+def test_bands_of_the_sugars_emission_are_named():
+    sugar = dict(np.load(shared_file("data/multiway/sugar_fluorescence.npz")))
+    X = np.where(sugar["emission"][:, None] < sugar["excitation"] + 20, np.nan, sugar["X"])
+    X = xr.DataArray(X, {"emission": sugar["emission"]}, ["sample", "emission", "excitation"])
+    result = pyimp.cpfa(
+        X, sugar["ash"], family="gaussian", model="npls", nfac=6, method="PLR", nrep=2, nfolds=3
+    )
+    bands = {"ultraviolet": slice(275, 400), "blue": slice(402, 500), "green": slice(502, 560)}
+
+    tests = pyimp.level_importance(result, X, "emission", blocks=bands, random_state=0).test()
+
+    assert tests["importance"].is_monotonic_decreasing
+    assert tests.loc[0, ["name", "higher_in"]].tolist() == ["ultraviolet", "high y"]
+    assert tests["p_adjusted"][0] < 0.01
+
+
+def test_levels_that_cancel_in_a_model_of_noise_raise_the_loss_but_are_not_significant():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 1)) + rng.normal(0, 0.01, (100, 4))
+    result = pyimp.cpfa(X, rng.normal(size=100), model="pca", nfac=4, method=LinearRegression(), nfolds=2)
+
+    tests = pyimp.level_importance(result, X, "A", random_state=0).test()
+
+    assert tests["lower"].max() > 0
+    assert tests["p_value"].min() > 0.05

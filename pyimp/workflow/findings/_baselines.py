@@ -54,7 +54,7 @@ class Baselines(Report):
         """Return each model's ``mean`` and ``sd``, and its ``difference`` from the components.
 
         The difference is paired by replication. Its ``se``, its interval and the two-sided ``p_value`` allow
-        for the overlap of the training sets (Nadeau and Bengio).
+        for the overlap of the training sets (Nadeau and Bengio). They are NaN if the differences do not vary.
         """
         metric = self.lead if metric is None else check_choice(metric, "metric", self.measures.columns[2:])
         models = self.measures["model"].unique()
@@ -62,6 +62,8 @@ class Baselines(Report):
         differences = table.sub(table[COMPONENTS], axis=0).assign(**{COMPONENTS: np.nan})
         errors = replication_errors(differences.to_numpy().T, self.test_ratio)
         tests = verdicts(differences.mean().to_numpy(), errors["se"], errors["df"], None, level, None)
+        # A few equal differences, as small test sets give, are no proof of certainty.
+        tests.loc[tests["se"] < 1e-12 * table.abs().max(axis=None), ["se", "lower", "upper", "t"]] = np.nan
         return pd.DataFrame(
             {"model": models, "metric": metric, "mean": table.mean().to_numpy(), "sd": table.std().to_numpy()}
             | {"difference": tests["importance"], **tests[["se", "lower", "upper"]]}

@@ -68,6 +68,9 @@ class CellEffects(Report):
             response: pd.DataFrame(np.moveaxis(each, down, 0).reshape(len(index), -1), index, columns)
             for response, each in zip(self.responses, self.effects, strict=True)
         }
+        if not others:  # With one mode, a single map has room for all the responses.
+            names = pd.Index(self.responses, name="response", tupleize_cols=False)
+            maps = {"": pd.DataFrame(self.effects.T, index, names)}
         return effect_maps(maps, self.quantity)
 
     def _report(self) -> tuple[str, pd.DataFrame]:

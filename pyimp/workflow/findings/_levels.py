@@ -69,8 +69,8 @@ def level_importance(
         With a draw for each replication. ``higher_in`` is the class in which the level is highest, or
         "high y" or "low y". ``correlation`` is the mean, over the level's cells, of their correlation with
         that class or with `y`. ``agreement`` is the share of those correlations, by size, that have its sign;
-        below 0.75 ``higher_in`` is missing. `Importance.test` asks that the shuffle raises the loss and that the
-        components predict `y` at all; it counts each sample, or each of the run's `groups`, once.
+        below 0.75 ``higher_in`` is missing. `Importance.test` asks that the shuffle raises the loss and that
+        the components predict `y` at all; it counts each sample, or each of the run's `groups`, once.
 
     Examples
     --------

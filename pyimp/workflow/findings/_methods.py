@@ -77,7 +77,9 @@ def _models(result: CPFAResult) -> list[str]:
     methods = [f"{each} ({_METHODS[each]})" if each in _METHODS else each for each in result.methods]
     choices = ["the number of components"] * (len(result.nfac) > 1) + ["the method"] * (len(methods) > 1)
     lines = [
-        f"Preprocessing, fitted to each training set alone, was {steps or 'not used'}.",
+        f"Preprocessing, fitted to each training set alone, was {steps}."
+        if steps
+        else "No preprocessing was used.",
         f"{_call(model)} was fitted to the training samples with {listing(result.nfac, 20)} "
         f"component{'s' * (result.nfac != [1])}, and the test samples were projected on it.",
         f"The response was predicted from the scores by {listing(methods, 20)}, tuned by "

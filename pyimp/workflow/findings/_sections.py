@@ -1,5 +1,6 @@
 """The sections of a report, each of which says its finding in a sentence."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ def comparison(page: Page, result: CPFAResult, found: Baselines) -> None:
         verdict = f"The components were beaten by {listing(others['model'][is_clear & (gains > 0)])}"
     elif (is_clear & (gains < 0)).all():
         verdict = "The components did better than all three models of the unfolded array"
-    elif np.isnan(top["se"]):
+    elif len(result.replications) == 1:
         verdict = "One replication cannot tell whether the components beat a model of the unfolded array"
     else:
         verdict = "The components did not clearly differ from the best model of the unfolded array"
@@ -141,8 +142,13 @@ def _way(result: CPFAResult, side: Any) -> str:
 
 def _directed(result: CPFAResult, tests: pd.DataFrame) -> str:
     """List names, those with the same ``higher_in`` together."""
-    ways = tests["name"].groupby([_way(result, each) for each in tests["higher_in"]], sort=False)
-    return "; ".join(f"{listing(names, 12)}, {way}" for way, names in ways)
+    ways: dict[str, list[Any]] = {}
+    for name, side in zip(tests["name"], tests["higher_in"], strict=True):
+        # A bare number would read as a count.
+        ways.setdefault(_way(result, side), []).append(
+            f"level {name:.10g}" if isinstance(name, Real) else name
+        )
+    return "; ".join(f"{listing(names, 12)}, {way}" for way, names in ways.items())
 
 
 def components(page: Page, result: CPFAResult, nfac: int, running: dict[str, Any]) -> None:
@@ -199,7 +205,7 @@ def _component_finding(result: CPFAResult, nfac: int, tests: pd.DataFrame) -> st
     ]
     if len(sure):
         return f"With {counted(nfac, 'component')}, the predictions rest on {'; '.join(filter(None, parts))}."
-    return f"With {counted(nfac, 'component')}, shuffling any one does no harm that is beyond doubt."
+    return f"With {counted(nfac, 'component')}, no single one clearly matters to the predictions."
 
 
 def _weights(page: Page, result: CPFAResult, nfac: int) -> None:
