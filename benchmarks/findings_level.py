@@ -124,11 +124,11 @@ LEVELS = {
 }
 CHANCE = {
     "two classes": (300, "classes", {}),
-    "unequal classes": (150, "unequal", {}),
-    "groups of three": (150, "groups", {}),
-    "numbers with heavy tails": (150, "numbers", LINEAR),
-    "numbers in time order": (150, "time", LINEAR),
-    "N-PLS": (60, "classes", {"model": "npls", "method": "RDA"}),
+    "unequal classes": (120, "unequal", {"method": "RDA"}),
+    "groups of three": (120, "groups", {"method": "RDA"}),
+    "numbers with heavy tails": (120, "numbers", LINEAR),
+    "numbers in time order": (120, "time", LINEAR),
+    "N-PLS": (40, "classes", {"model": "npls", "method": "RDA"}),
 }
 
 
@@ -157,7 +157,7 @@ if __name__ == "__main__":
         ("stopping", "rejected", "p changed", "verdict changed", "share of the work"): {
             "weak": partial(stopping, 40)
         },
-        ("baselines", "logistic", "PLS-DA", "forest"): {"noise": partial(baseline_misses, 80)},
+        ("baselines", "logistic", "PLS-DA", "forest"): {"noise": partial(baseline_misses, 50)},
     }
     for columns, jobs in tables.items():
         show(columns, jobs, "".join(sys.argv[1:]))

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import LeaveOneGroupOut
 from sklearn.svm import LinearSVC
 
 import pyimp
@@ -82,9 +83,21 @@ def test_numbers_and_methods_without_probabilities_have_their_own_measures(study
     q2, balanced = (pyimp.chance_test(each, X, n_permutations=4, random_state=0) for each in (amounts, votes))
 
     plain = [np.mean((amounts.y[test] - amounts.y[train].mean()) ** 2) for train, test in amounts.splits]
-    assert_allclose(q2.observed, np.mean(1 - amounts.selected["rmse"] ** 2 / plain))
+    assert_allclose(q2.observed, np.mean(plain - amounts.selected["rmse"] ** 2) / amounts.y.var())
     assert_allclose(balanced.observed, votes.selected["balanced_accuracy"].mean())
     assert q2.p_value == balanced.p_value == 0.2
+
+
+def test_leaving_out_one_group_at_a_time_is_judged_by_accuracy():
+    X, y, grouping = noise(np.random.default_rng(0), "groups")
+    X += 4 * y[:, None, None]
+    result = pyimp.cpfa(X, y, splits=LeaveOneGroupOut(), **ONE | grouping | {"nrep": None})
+
+    test = pyimp.chance_test(result, X, n_permutations=20, random_state=0)
+
+    assert (test.metric, test.observed, test.p_value) == ("acc", 1, 1 / 21)
+    with pytest.raises(ValueError, match="one value of y"):
+        pyimp.level_importance(result, X, "A")
 
 
 def test_a_class_of_three_may_miss_a_test_set_but_never_a_training_set():

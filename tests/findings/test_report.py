@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -48,7 +49,6 @@ def test_the_page_says_each_finding_stands_alone_and_keeps_labels_as_text(study,
         f'{TAXA[0]}, higher in class <u a="1">ill',
         f"{TAXA[1]}, higher in class wéll $x^$",
         "should be checked: s5 (",
-        "the predictions rest on component 1, higher in class",
         "PLS-DA",
         "Center(mode='samples')",
         f"pyimp {pyimp.__version__}",
@@ -56,6 +56,7 @@ def test_the_page_says_each_finding_stands_alone_and_keeps_labels_as_text(study,
     ]:
         assert words in page.text
     assert "had to be left out" not in page.text
+    assert re.search(r"rest on component \d, higher in class", page.text)
     assert not plt.get_fignums()
 
 

@@ -19,13 +19,13 @@ from pyimp.workflow._options import CPFAOptions
 from pyimp.workflow._replication import Replication, draw_replication, fit_replications
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow._study import Study
-from pyimp.workflow.findings._evidence import fitted_values, is_numeric
+from pyimp.workflow.findings._evidence import fitted_values, is_numeric, tests_one_response
 from pyimp.workflow.task import Classes, Task
 
 _BATCH, _TRIES, _TIE = 20, 1000, 1e-12
 # A shuffle is given up once it would need to rise this many standard deviations to reach the result.
 _OUT_OF_REACH = 2.6
-_NAMES = {"auc": "AUC", "balanced_accuracy": "balanced accuracy", "q2": "Q²"}
+_NAMES = {"auc": "AUC", "acc": "accuracy", "balanced_accuracy": "balanced accuracy", "q2": "Q²"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,8 +35,8 @@ class ChanceTest(Report):
     Attributes
     ----------
     p_value : float
-    metric : {"auc", "balanced_accuracy", "q2"}
-        Q² is 1 less the test samples' squared error over that of predicting the training mean.
+    metric : {"auc", "balanced_accuracy", "acc", "q2"}
+        Q² is the fall in test mean squared error from predicting the training mean, over y's variance.
     observed : float
         Its mean over replications, each with the model that it chose on its training samples.
     null : ndarray of shape (n_shuffles, n_replications)
@@ -119,9 +119,7 @@ def chance_test(
     fitted_values(result, X)
     (study, options), source = result.study(X), random_source(random_state)
     count, stop_early = check_count(n_permutations, "n_permutations"), check_flag(stop_early, "stop_early")
-    metric = "q2" if is_numeric(result) else "auc"
-    if metric == "auc" and any(np.isnan(each).any() for each in result.probabilities):
-        metric = "balanced_accuracy"
+    metric = _metric(result)
     observed = float(
         np.mean([_score(result.task, options, metric, each, result.y) for each in result.replications])
     )
@@ -154,6 +152,14 @@ def chance_test(
                 drawn = int(reached[enough - 1]) + 1
                 return ChanceTest(enough / drawn, metric, observed, null[:drawn], enough, shuffling)
     return ChanceTest((len(reached) + 1) / (count + 1), metric, observed, null, len(reached), shuffling)
+
+
+def _metric(result: CPFAResult) -> str:
+    if is_numeric(result):
+        return "q2"
+    if tests_one_response(result):
+        return "acc"
+    return "balanced_accuracy" if any(np.isnan(each).any() for each in result.probabilities) else "auc"
 
 
 def _best_hope(null: np.ndarray, rows: np.ndarray, done: int, test_share: float) -> np.ndarray:
@@ -247,10 +253,11 @@ def _score(task: Task, options: CPFAOptions, metric: str, replication: Replicati
     )
     predicted, present = learner.predict(test), np.unique(truth)
     if not isinstance(task, Classes):
-        error, plain = (
-            np.hypot.reduce(truth - each, initial=0) for each in (predicted, y[replication.train].mean())
-        )
-        return float(1 - (error / plain) ** 2) if plain else 0.0
+        # One unit for all test sets, since the variance of a small one can be next to 0.
+        error, plain = ((truth - each) / y.std() for each in (predicted, y[replication.train].mean()))
+        return float(np.mean(plain**2 - error**2))
+    if metric == "acc":
+        return float(np.mean(predicted == truth))
     if len(present) < 2 and metric == "auc":
         return 0.5
     if metric == "balanced_accuracy":

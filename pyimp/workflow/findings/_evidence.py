@@ -18,6 +18,11 @@ def is_numeric(result: CPFAResult) -> bool:
     return isinstance(result.task, Numbers)
 
 
+def tests_one_response(result: CPFAResult) -> bool:
+    """Say whether most test sets hold a single class or number, as when one sample or group is left out."""
+    return bool(np.mean([not np.ptp(result.y[test]) for _, test in result.splits]) > 0.5)
+
+
 def fitted_values(result: Any, X: Any) -> Values:
     """Return the samples of `X` in the order of the run, refusing any data but the run's."""
     if not isinstance(result, CPFAResult):

@@ -20,6 +20,7 @@ from pyimp.workflow.findings._evidence import (
     describe_fits,
     fitted_values,
     is_numeric,
+    tests_one_response,
 )
 from pyimp.workflow.findings._swaps import passed_on, swaps
 
@@ -90,10 +91,10 @@ def level_importance(
             f"The samples differ in their number of levels of mode {title!r}, so no level is shared. "
             f"Choose mode {mode_title(1, result.layout.axes)!r}."
         )
-    if min(len(test) for _, test in result.splits) < 2:
+    if tests_one_response(result):
         raise ValueError(
-            "A replication has one test sample, and shuffling needs two. "
-            f"Run {term('cpfa')} with a lower ratio."
+            f"Most test sets hold one value of {term('y')}, so a shuffle within them shows nothing. "
+            f"Run {term('cpfa')} with larger test sets."
         )
     names, members = read_blocks(blocks, level_labels(result.layout.axes[axis], values[0].shape[axis]))
     source, n_repeats = random_source(random_state), check_count(n_repeats, "n_repeats")
