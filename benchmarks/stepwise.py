@@ -32,14 +32,16 @@ def against_r(name, X, y, r_trees=6):
     setup = "train <- data.frame(X, y = y)"
     r_seconds, r_scores = timed_in_r(["SCE"], R_FIT, setup=setup, X=X, y=y, trees=np.array([r_trees]))
     same = SCE(n_estimators=r_trees, r_compatible=True, random_state=1).fit(X, y)
-    for r_compatible in (False, True):
-        seconds, model = fit(SCE(r_compatible=r_compatible, random_state=1), X, y)
+    for options in ({}, {"max_features": 0.5, "min_samples": 5}, {"r_compatible": True}):
+        seconds, model = fit(SCE(**options, random_state=1), X, y)
         note = (
             f"R grew {r_trees} trees; mean out-of-bag R2 of a tree {np.mean(r_scores):.3f} in R, "
             f"{same.oob_scores_.mean():.3f} on R's draws, {model.oob_scores_.mean():.3f} over these 100"
         )
-        job = f"SCE per tree, {name}{', r_compatible' * r_compatible}"
-        yield Row(job, seconds / 100, "R SCE", r_seconds / r_trees, 1000, note)
+        target = 1000 if model.r_compatible else 2000
+        yield Row(
+            f"{SCE(**options)} per tree, {name}", seconds / 100, "R SCE", r_seconds / r_trees, target, note
+        )
 
 
 def bench_r_simulated():
@@ -56,11 +58,8 @@ def bench_r_streamflow():
 def bench_forest(sizes=((300, 100), (30_000, 20))):
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-    regression = RandomForestRegressor(max_features=0.5, min_samples_split=7)
     jobs = [
-        (SCE(), regression, lambda y: y, "R2"),
-        # A tree keeps one subset of columns, so it needs more of them to match a forest where five matter.
-        (SCE(max_features=0.8), regression, lambda y: y, "R2"),
+        (SCE(), RandomForestRegressor(), lambda y: y, "R2"),
         (SCEClassifier(), RandomForestClassifier(), lambda y: np.digitize(y, [12, 17]), "accuracy"),
     ]
     X_test, y_test = friedman(2000, seed=1)
@@ -74,7 +73,7 @@ def bench_forest(sizes=((300, 100), (30_000, 20))):
             peer_seconds, _ = fit(forest, X, target(y), warm_up=False)
             scores = [each.score(X_test, target(y_test)) for each in (model, forest)]
             note = f"test {measure} {scores[0]:.3f} against {scores[1]:.3f}"
-            yield Row(f"{ours}, {trees} trees, {n:,} x 22", seconds, str(peer), peer_seconds, 2, note)
+            yield Row(f"{ours}, {trees} trees, {n:,} x 22", seconds, str(peer), peer_seconds, 3, note)
 
 
 def growth(name, model, data, sizes):

@@ -78,21 +78,24 @@ def level_and_power(draw, runs, **options):
 
 def on_moderate_signal(model, runs):
     rates = rejections(model, moderate_data, runs)
-    return [*rates[:3], rates[3:].mean()]
+    yield from (*rates[:3], rates[3:].mean())
+
+
+def taken_for_series(runs):
+    data = (series_data(np.random.default_rng(seed), "independent rows", 0.6) for seed in range(runs))
+    yield np.mean([SCE(n_estimators=1).fit(X, y).block_length_ > 0 for X, y in data])
 
 
 def jobs(runs):
     for kind in SERIES:
         yield kind, level_and_power(lambda rng, b, kind=kind: series_data(rng, kind, b), runs)
-    for kind in ("independent rows", "AR(0.9)"):
-        draw = lambda rng, b, kind=kind: series_data(rng, kind, b)  # noqa: E731
-        yield f"{kind}, time_order=False", level_and_power(draw, runs, time_order=False)
+    shuffled = level_and_power(lambda rng, b: series_data(rng, "AR(0.9)", b), runs, time_order=False)
+    yield "AR(0.9), time_order=False", shuffled
+    yield "independent rows taken for a series", taken_for_series(20 * runs)
     yield "30 groups", level_and_power(grouped_data, runs)
-    for model in (SCE(), SCE(alpha=1e-3), SCE(alpha=1e-5), SCEClassifier(), SCA(), SCA(alpha=1e-3)):
-        yield (
-            f"moderate signal, {model}",
-            (rate for each in [model] for rate in on_moderate_signal(each, runs)),
-        )
+    few = [SCE(n_estimators=25, alpha=alpha) for alpha in (1e-3, 1e-5)]
+    for model in (SCE(), *few, SCEClassifier(n_estimators=25), SCA(), SCA(alpha=1e-3)):
+        yield f"moderate signal, {model}", on_moderate_signal(model, runs)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@
 # %%
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import RandomForestRegressor
 
 import pyimp
 
@@ -53,24 +54,40 @@ tree.plot_tree(max_depth=None)
 # flatter any ensemble of deep trees; look at the out-of-bag and test rows.
 
 # %%
-model = pyimp.SCE(n_estimators=100, random_state=1).fit(X, y)
+model = pyimp.SCE(random_state=1).fit(X, y)
 print(pyimp.goodness_of_fit(model, X_test, y_test))
+
+lower, upper = model.predict_interval(X_test, level=0.9)
+print(f"The 90% intervals hold {y_test.between(lower, upper).mean():.0%} of the test months.")
 
 # %% [markdown]
 # ## Importance, with a yardstick
 #
-# Deep trees cut on noise too, so every predictor gets a share. Refitting on shuffled flows shows how
-# large a share comes by chance.
+# Deep trees cut on noise too, so every predictor gets a share. Refitting with predictors parted from
+# the flows shows how large a share comes by chance.
 
 # %%
-importance = pyimp.wilks_importance(model, n_permutations=99, random_state=1)
+importance = pyimp.wilks_importance(model, n_permutations=99, n_resamples=30, random_state=1)
 print(importance)
+print(importance.test().round(3))
 importance.plot()
 
 # %% [markdown]
-# The three true drivers stand clear of their marks, and temperature, a proxy for melt, comes next. The
-# others fall below even their chance share, because the drivers have taken most of the total.
-# So a large p-value does not show that a predictor is useless. Dropping it is the better check.
+# The three true drivers stand clear of their marks. The months were recognised as a series, so each
+# predictor was tested beyond the season that it shares with the flow. That leaves radiation and humidity
+# nothing. Temperature, a proxy for melt, comes next.
+#
+# ## Do low and high flows have the same drivers?
+
+# %%
+ranges = {"lowest quarter": (None, y.quantile(0.25)), "highest quarter": (y.quantile(0.75), None)}
+by_range = {
+    name: pyimp.wilks_importance(model, response_range=each).importances for name, each in ranges.items()
+}
+print(pd.DataFrame(by_range, index=X.columns).round(2))
+
+# %% [markdown]
+# Here they do: the same three predictors lead in both, as the one formula behind all months implies.
 #
 # ## How many predictors are needed?
 
@@ -81,12 +98,39 @@ print("Selected:", elimination.selected)
 elimination.plot()
 
 # %% [markdown]
-# The drivers are never dropped, and losing the others costs little. Each tree sees half of the
-# predictors, rounded, which makes the curves zigzag and hurts once trees get only two. For the final
-# model, give every tree all three drivers.
+# The drivers are never dropped, and losing the others costs nothing.
+#
+# ## Are Wilks ranks more stable than a forest's?
+#
+# Li, Huang and Baetz (2021) claim that, as irrelevant predictors are removed, Wilks ranks change less than
+# those of permutation and impurity importance. To measure that, we add eight columns of noise to the four
+# irrelevant ones, and remove these twelve, four at a time. After each removal we correlate the ranks of the
+# six weather variables with their ranks at the start. Each of ten trials draws new noise and new seeds.
 
 # %%
-drivers = importance.to_frame().query("p_value <= 0.05")["name"].tolist()
-final = pyimp.SCE(max_features=1.0, random_state=1).fit(X[drivers], y)
-print(drivers)
-print(pyimp.goodness_of_fit(final, X_test, y_test))
+weather = list(records.columns[:6])
+
+
+def importances(table, seed):
+    train, test = table[:300], table[300:]
+    forest = RandomForestRegressor(random_state=seed).fit(train, y)
+    shuffled = pyimp.permutation_importance(forest, test, y_test, random_state=seed)
+    by_method = {
+        "Wilks": pyimp.SCE(random_state=seed).fit(train, y).feature_importances_,
+        "permutation": shuffled.to_frame()["importance"].to_numpy(),
+        "impurity": forest.feature_importances_,
+    }
+    return pd.DataFrame(by_method, index=table.columns).loc[weather]
+
+
+agreement = []
+for trial in range(10):
+    wide = records.join(pd.DataFrame(rng.normal(size=(n, 8))).add_prefix("noise "))
+    start, *later = (importances(wide.iloc[:, :kept], 100 * trial + kept) for kept in (18, 14, 10, 6))
+    agreement.append(pd.DataFrame([each.corrwith(start, method="spearman") for each in later]).mean())
+print(pd.DataFrame(agreement).agg(["mean", "sem"]).round(3))
+
+# %% [markdown]
+# On these records the claim does not hold. All three keep their ranks well: the mean correlation is 0.96 for
+# Wilks and for impurity, and 0.98 for permutation importance, with standard errors of up to 0.015. That is
+# one simulated catchment with three clear drivers, and other data may come out otherwise.

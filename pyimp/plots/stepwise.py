@@ -70,6 +70,7 @@ def _caption(node: pd.Series, outputs: list[str]) -> str:
     lines = [f"n = {node['rows']}"]
     if node["kind"] == "cut":
         question = [literal(node["feature"], 14), f"\N{LESS-THAN OR EQUAL TO} {node['threshold']:.5g}"]
+        question += ["or missing"] * node["missing_left"]
         return "\n".join([*question, f"\N{GREEK CAPITAL LETTER LAMDA} = {node['wilks']:.2f}", *lines])
     if len(outputs) == 1:
         return "\n".join([f"{node[outputs[0]]:.4g}", *lines])

@@ -103,7 +103,9 @@ class StepwiseModel(BaseEstimator, ABC):
         from pyimp.plots.stepwise import tree_drawing
 
         depth = np.inf if max_depth is None else check_count(max_depth, "max_depth")
-        return tree_drawing(self.node_table(tree), depth, ax=ax)
+        table = self.node_table(tree)
+        table["missing_left"] &= np.isnan(getattr(self, "X_train_", 0)).any()  # Else it is only clutter.
+        return tree_drawing(table, depth, ax=ax)
 
     def summary(self) -> StepwiseSummary:
         """Return the size of the trees and the importance of the predictors."""

@@ -177,7 +177,7 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         How many of its tree's columns a node tries, as a count or a fraction; more are tried while none has
         a cut that passes the F test. By default two thirds of all columns, rounded up.
     min_samples : int, optional
-        As for :class:`SCA`: 2 by default, and 5 if `r_compatible`.
+        As for :class:`SCA`: 3 by default, and 5 if `r_compatible`.
     alpha, resolution
         As for :class:`SCA`.
     time_order : bool, optional
@@ -255,7 +255,7 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
                 "r_compatible=True draws as R does, which has no groups, time_order or node_features. "
                 "Leave out either those or r_compatible."
             )
-        min_samples, max_features = (5, 0.5) if as_r else (2, 1.0)
+        min_samples, max_features = (5, 0.5) if as_r else (3, 1.0)
         self._check_training(X, y, groups, min_samples if self.min_samples is None else self.min_samples)
         self._fit_trees(
             max_features if self.max_features is None else self.max_features,

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.fft import rfft
 from scipy.ndimage import median_filter
 from scipy.special import ndtri
+from scipy.stats import yeojohnson, zscore
 
 from pyimp._runtime.random import RandomSource
 from pyimp.stepwise._dependence import Dependence, centred_ranks, is_laid_out, remainder, trend_basis
@@ -51,7 +52,7 @@ class UnitShuffle:
 class TimeShift:
     """Moves predictors along the series, round its end, while their trends and seasons stay in place.
 
-    Each series is read as ``calendar + spread * anomaly``, in normal scores, with the first two fitted to a
+    Each series is read as ``calendar + spread * anomaly``, once freed of skew, with the first two fitted to a
     trend and to the seasons. Only the anomalies move. The predictor's own values are then dealt out in the
     order of the new series, so that its ties, range and gaps are as before.
     """
@@ -72,8 +73,13 @@ class TimeShift:
             )
 
     def _split(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        basis, scores = self.basis[~np.isnan(x)], _normal_scores(x[None, ~np.isnan(x)])[0]
+        basis, x = self.basis[~np.isnan(x)], x[~np.isnan(x)]
+        # Ranks would tame the skew too, but they roughen a smooth series.
+        scores = yeojohnson(zscore(x / np.abs(x).max()))[0]
         rest = remainder(scores, basis)
+        # A persistent series would jump where its ends meet, so the gap between them counts as trend.
+        persistence = rest[1:] @ rest[:-1] / (rest @ rest + 1e-12)
+        rest -= persistence**2 * (rest[-1] - rest[0]) * np.linspace(-0.5, 0.5, len(rest))
         # The sizes of a persistent series' steps are nearly independent, unlike those of its values.
         size = np.abs(np.gradient(rest))
         noise = remainder(size, basis)
@@ -91,7 +97,7 @@ class TimeShift:
         )
         for j, x in zip(columns, moved, strict=True):
             rows, (calendar, spread, anomaly) = np.flatnonzero(~np.isnan(x)), self.parts[j]
-            rest = remainder(spread * np.roll(anomaly, shift * len(rows) // len(x)), self.basis[rows])
+            rest = spread * np.roll(anomaly, shift * len(rows) // len(x))
             x[rows[np.argsort(calendar + rest)]] = np.sort(x[rows])
         return moved
 

@@ -66,7 +66,7 @@ def test_intervals_widen_with_the_noise_and_keep_flows_positive():
 def test_each_response_has_its_own_interval_in_its_own_units():
     X, y = simulated()
     one = SCE(n_estimators=30, random_state=0).fit(X, y).predict_interval(X)
-    both = SCE(n_estimators=30, min_samples=1, random_state=0).fit(X, np.column_stack([y, np.full(120, 3)]))
+    both = SCE(n_estimators=30, min_samples=2, random_state=0).fit(X, np.column_stack([y, np.full(120, 3)]))
     lower, upper = both.predict_interval(X)
 
     assert_allclose([lower[:, 0], upper[:, 0]], one, rtol=1e-6)

@@ -150,7 +150,7 @@ def test_prediction_matches_columns_by_name_and_keeps_the_rows(model):
         (FRAME.assign(site="north"), y, "X column 'site' is not numeric"),
         (FRAME, pd.Series(y, name="flow").shift(), "y column 'flow' holds NaN"),
         (FRAME, pd.DataFrame({"flow": y, "grade": "high"}), "y column 'grade' is not numeric"),
-        (FRAME[:1], y[:1], "1 sample.*min_samples=[25]"),
+        (FRAME[:1], y[:1], "1 sample.*min_samples=[35]"),
         (FRAME, y[1:], "120 rows but y has 119"),
         (FRAME, pd.Series(y)[::-1], "different orders"),
     ],

@@ -63,7 +63,8 @@ def test_gaps_survive_nullable_columns_saving_and_the_fast_evaluator(kind, tmp_p
     new, truth = gappy(400, seed=5)
 
     assert_array_equal(pyimp.load(tmp_path / "model.pyimp").predict(new), model.fit(X, y).predict(new))
-    result = pyimp.permutation_importance(model, new, truth > 8 if kind is SCEClassifier else truth)
+    truth = truth > 8 if kind is SCEClassifier else truth
+    result = pyimp.permutation_importance(model, new, truth, random_state=0)
     assert result.evaluator == "trees"
 
 

@@ -44,6 +44,14 @@ def test_a_drawing_stops_at_max_depth_and_keeps_names_as_text(model, target, cou
     assert len(boxes(model.fit(FRAME, target).plot_tree(max_depth=2))) == count
 
 
+def test_a_drawing_says_where_gaps_go_if_training_had_any():
+    x = np.arange(30.0)
+    gappy, complete = (SCA().fit(each[:, None], x > 19) for each in (np.where(x < 5, np.nan, x), x))
+
+    assert "or missing" in boxes(gappy.plot_tree())[0].get_text()
+    assert "missing" not in boxes(complete.plot_tree())[0].get_text()
+
+
 def test_importance_bars_are_ranked_and_carry_their_p_values():
     result = wilks_importance(
         SCE(n_estimators=10, random_state=0).fit(FRAME, y), n_permutations=9, random_state=0

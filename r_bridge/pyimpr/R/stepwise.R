@@ -13,7 +13,7 @@
 #' @param Training_data A data frame, or a matrix with column names.
 #' @param X,Y The names of the predictors, which must be numeric, and of the responses.
 #' @param mfeature How many predictors each tree is given: by default all, or half with `r_compatible`.
-#' @param Nmin The least size of a node: in an ensemble 2 by default, or 5 with `r_compatible`.
+#' @param Nmin The least size of a node: by default 3 in an ensemble, 2 for classes, and 5 with `r_compatible`.
 #' @param Ntree The number of trees.
 #' @param alpha The level of the F test for cutting and merging.
 #' @param resolution With `r_compatible`, nodes of more rows are searched on a coarse grid. Otherwise every

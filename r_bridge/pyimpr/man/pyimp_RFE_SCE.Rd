@@ -39,7 +39,7 @@ pyimp_Plot_RFE(
 
 \item{Predictors, Predictant}{The names of the predictors and of the responses.}
 
-\item{Nmin}{The least size of a node: in an ensemble 2 by default, or 5 with \code{r_compatible}.}
+\item{Nmin}{The least size of a node: by default 3 in an ensemble, 2 for classes, and 5 with \code{r_compatible}.}
 
 \item{Ntree}{The number of trees.}
 

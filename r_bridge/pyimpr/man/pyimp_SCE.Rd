@@ -51,7 +51,7 @@ pyimp_SCE_classifier(
 
 \item{mfeature}{How many predictors each tree is given: by default all, or half with \code{r_compatible}.}
 
-\item{Nmin}{The least size of a node: in an ensemble 2 by default, or 5 with \code{r_compatible}.}
+\item{Nmin}{The least size of a node: by default 3 in an ensemble, 2 for classes, and 5 with \code{r_compatible}.}
 
 \item{Ntree}{The number of trees.}
 
