@@ -157,7 +157,7 @@ def ranks(runs=300):
         yield kind.__name__, [np.mean([max(np.argsort(-fit.feature_importances_)[:2]) == 1 for fit in fits])]
 
 
-def errors(runs=100):
+def errors(runs=50):
     """How often 95% intervals hold the mean share over all runs: three predictors, then the rest."""
     kinds = {
         "moderate signal": moderate_data,

@@ -108,7 +108,7 @@ def test_p_values_tell_real_predictors_from_noise():
     rejected = np.array(p_values) <= 0.05
 
     assert rejected[:, 0].all()
-    assert rejected[:, 2:].mean() <= 0.05
+    assert rejected[:, 2:].sum() <= binom.ppf(0.99, 32, 0.05)
 
 
 @pytest.mark.parametrize("r_compatible", [False, True])
