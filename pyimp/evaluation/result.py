@@ -358,6 +358,8 @@ class Importance(Report):
         if self.prior_source:
             lines.append(f"Class priors are from {self.prior_source}.")
         table = table.drop(columns=["mean", "median", "nvalid"], errors="ignore")
+        if "flag" in table and not table["flag"].any():
+            table = table.drop(columns="flag")
         if "feature" not in table:
             table = table.sort_values("importance", ascending=False, kind="stable")
         elif "method" in table:

@@ -210,7 +210,7 @@ class CPFAKeywords:
 
 
 def _feasible(models: dict[int, Decomposition], steps: list[Any], study: Study) -> dict[int, Decomposition]:
-    """Keep the models that half of the samples can carry; if none, the first, which will say why not."""
+    """Keep the models that even a small fold can carry; if none, the first, which will say why not."""
     values = study.samples.values
     if steps:  # They are fitted only for the shape that they leave.
         everyone, y = take(values, np.arange(len(values))), study.layout.task.decode(study.y)
@@ -219,7 +219,7 @@ def _feasible(models: dict[int, Decomposition], steps: list[Any], study: Study) 
     for nfac, model in models.items():
         with contextlib.suppress(ValueError):
             model.check(values)
-            if nfac < len(values) // 2:
+            if nfac < len(values) // 3:
                 kept[nfac] = model
     return kept or {1: models[1]}
 

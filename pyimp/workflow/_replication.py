@@ -212,7 +212,8 @@ def decompose(
         residuals = np.concatenate([mean_squared_residuals(model, *each) for each in parts])
         rows = (rows - center) / scale
         features[nfac] = Features(model, center, scale, rows[: len(y)], rows[len(y) :], residuals)
-    return preprocessor, features, preprocessing_hints(train, study.layout.axes) if hinting else []
+    hints = preprocessing_hints(train, study.layout.axes, options.steps) if hinting else []
+    return preprocessor, features, hints
 
 
 def _features_by_fold(study: Study, options: CPFAOptions, draw: Draw) -> dict[int, np.ndarray]:

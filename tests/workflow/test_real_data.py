@@ -76,3 +76,16 @@ def test_the_four_way_parafac2_example_of_r_runs():
     assert len(table) == 3 * 6 * 14
     assert result.measures["acc"].mean() > 0.5
     assert result.congruence["congruence"].min() > 0.99
+
+
+def test_the_steps_that_the_printout_names_for_the_raw_gut_counts_help():
+    gut = np.load(shared_file("data/multiway/shao2019_infant_gut.npz"))
+    options = {"method": "RDA", "nstart": 1, "nfolds": 3}
+    steps = [pyimp.Screen("A", prevalence=0.05), pyimp.LogRatio("A"), pyimp.Center()]
+
+    raw = pyimp.cpfa(gut["X"], gut["y"], nfac=1, nrep=2, **options)
+    advised = pyimp.cpfa(gut["X"], gut["y"], preprocess=steps, **options)
+
+    assert 'preprocess=[Screen("A", prevalence=0.05), LogRatio("A"), Center()]' in repr(raw)
+    assert "Try" not in repr(advised)
+    assert advised.selected["acc"].mean() > max(raw.selected["acc"].mean(), 0.7)

@@ -225,6 +225,7 @@ def test_without_nfac_a_range_is_tried_as_far_as_the_data_carry_it(run, data):
     assert tried() == [1, 2, 3, 4]
     assert tried(X=data.X[:, :3, 0], model="pca") == [1, 2, 3]
     assert tried(X=data.X[:, :, 0], model="pca", preprocess=pyimp.Screen(keep=2)) == [1, 2]
+    assert tried(X=data.X[:6], y=[0, 1] * 3, model="npls", nfolds=2) == [1]
     assert tried(r_compatible=True) == [1]
     assert tried(model=pyimp.PCA(2)) == [2]
 
@@ -239,5 +240,8 @@ def test_the_printout_names_the_steps_for_counts_and_unequal_scales_until_they_a
 
     assert 'raw counts, whose largest cells rule the fit. Try preprocess=[LogRatio("' in said(counts)
     assert 'Try preprocess=[Center(), Scale("B")]' in said(uneven)
+    sparse = counts * (rng.random(counts.shape) < 0.4) / 1000
+    assert "shares of counts" in said(sparse)
+    assert "pseudocount=0.001" in said(sparse)
     quiet = said(counts, pyimp.LogRatio()), said(uneven, [pyimp.Center(), pyimp.Scale("B")])
     assert not any("Try" in each for each in (*quiet, said(data.X), said(rng.integers(0, 6, data.X.shape))))
