@@ -48,7 +48,7 @@ NODE = np.dtype(
 )
 
 
-class Bag(NamedTuple):
+class InBag(NamedTuple):
     """What one tree is given: see `Sample` for the first three."""
 
     values: np.ndarray
@@ -89,7 +89,7 @@ class Space(NamedTuple):
 
 
 @lean_kernel
-def arrange(bag: Bag, nodes: np.ndarray, first_open: int, space: Space, cursor: np.ndarray) -> None:
+def arrange(bag: InBag, nodes: np.ndarray, first_open: int, space: Space, cursor: np.ndarray) -> None:
     """Deal the rows of the nodes from `first_open` on into their stretches of `order`."""
     presorted, columns, home, order = bag.presorted, bag.columns, space.home, space.order
     for j in range(len(columns)):
@@ -121,7 +121,7 @@ def _remove_basis(Z: np.ndarray, rank: int, counts: np.ndarray, rows: np.ndarray
 
 
 @inlined
-def _whiten(bag: Bag, rows: np.ndarray, size: int, may_cut: bool, mean: np.ndarray, Z: np.ndarray) -> int:
+def _whiten(bag: InBag, rows: np.ndarray, size: int, may_cut: bool, mean: np.ndarray, Z: np.ndarray) -> int:
     """Store a node's mean, and in `Z` an orthonormal basis of its centred responses. Return their rank.
 
     In that basis (by Gram-Schmidt) the total scatter is the identity, so Lambda needs no determinant.
@@ -157,7 +157,7 @@ def _whiten(bag: Bag, rows: np.ndarray, size: int, may_cut: bool, mean: np.ndarr
 
 @inlined
 def _divide(
-    bag: Bag, space: Space, nodes: np.ndarray, node: int, child: int, rows: np.ndarray, last: int
+    bag: InBag, space: Space, nodes: np.ndarray, node: int, child: int, rows: np.ndarray, last: int
 ) -> int:
     """Give a node two children, which part its `rows` after position `last`. Return the larger one's size."""
     this, left, right = nodes[node], nodes[child], nodes[child + 1]
@@ -209,7 +209,9 @@ def _partition(rows: np.ndarray, place: np.ndarray, middle: int, spare: np.ndarr
 
 
 @inlined
-def _offer(bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, j: int) -> tuple[float, int, bool]:
+def _offer(
+    bag: InBag, rules: TreeRules, space: Space, this: Any, rank: int, j: int
+) -> tuple[float, int, bool]:
     """Return column j's best gain, the last position on its left, and whether missing values go first."""
     start, size = this["start"], this["size"]
     x, rows = bag.values[bag.columns[j]], space.order[j][start : start + this["count"]]
@@ -232,7 +234,7 @@ def _offer(bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, j: in
 
 @inlined
 def _best_cut(
-    bag: Bag, rules: TreeRules, space: Space, this: Any, rank: int, number: int
+    bag: InBag, rules: TreeRules, space: Space, this: Any, rank: int, number: int
 ) -> tuple[float, int, int, bool]:
     """Return the best `_offer` in `this`, the tree's node `number`, with its column in second place.
 
@@ -270,7 +272,7 @@ def _threshold(low: float, high: float, midpoint: bool) -> float:
 
 @inlined
 def _credit(
-    bag: Bag, rules: TreeRules, space: Space, tree: GrowingTree, this: Any, winner: int, gain: float
+    bag: InBag, rules: TreeRules, space: Space, tree: GrowingTree, this: Any, winner: int, gain: float
 ) -> None:
     """Share the score of the cut in the node `this` among the columns that make the same cut."""
     sharers, count, middle = space.spare[1], 0, tree.nodes[this["right"]]["start"]
@@ -289,7 +291,7 @@ def _credit(
 
 @lean_kernel
 def cut(
-    bag: Bag,
+    bag: InBag,
     rules: TreeRules,
     space: Space,
     tree: GrowingTree,

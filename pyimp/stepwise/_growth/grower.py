@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyimp.stepwise._growth.cutting import NODE, Bag, GrowingTree, Space, arrange, cut
+from pyimp.stepwise._growth.cutting import NODE, GrowingTree, InBag, Space, arrange, cut
 from pyimp.stepwise._growth.merging import Candidates, merge, plan, reach
 from pyimp.stepwise._rules import TreeRules, critical_gains
 from pyimp.stepwise._trees import ClusterTrees
@@ -114,7 +114,7 @@ class Grower:
         focus = counts[: len(sample.counted)] * sample.counted
         focus /= focus.sum() or 1
         data = (sample.values, sample.presorted, sample.Y)
-        bag = Bag(*data, counts, np.array(columns), self._critical, focus, key)
+        bag = InBag(*data, counts, np.array(columns), self._critical, focus, key)
         space.home[:] = np.where(counts, root, -1)
         self._reserve(1)
         node = self._nodes[root]
@@ -153,7 +153,7 @@ class Grower:
             nodes[:used], means[:used] = self._nodes[:used], self._means[:used]
             self._nodes, self._means = nodes, means
 
-    def _cut(self, bag: Bag, tree: GrowingTree, first_open: int, n_work: int, may_cut: bool) -> np.ndarray:
+    def _cut(self, bag: InBag, tree: GrowingTree, first_open: int, n_work: int, may_cut: bool) -> np.ndarray:
         """Run a cutting phase, and return the list of closed nodes."""
         arrange(bag, tree.nodes[: self._n_nodes], first_open, self._space, self._cursor)
         n_closed = 0
@@ -164,7 +164,7 @@ class Grower:
             )
         return self._space.closed[:n_closed]
 
-    def _merge(self, bag: Bag, tree: GrowingTree, closed: np.ndarray) -> int:
+    def _merge(self, bag: InBag, tree: GrowingTree, closed: np.ndarray) -> int:
         """Run a merging phase, and return the length of the next work list."""
         candidates = closed[self._nodes["size"][closed] > self._rules.small]
         if len(candidates) < 2:

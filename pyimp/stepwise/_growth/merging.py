@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimp._runtime.kernels import lean_kernel, subroutine
-from pyimp.stepwise._growth.cutting import DEPENDENT, Bag, GrowingTree, Space
+from pyimp.stepwise._growth.cutting import DEPENDENT, GrowingTree, InBag, Space
 from pyimp.stepwise._growth.search import PERFECT
 from pyimp.trees.table import LEAF
 
@@ -164,7 +164,7 @@ def _link(nodes: np.ndarray, a: int, b: int, merged: int) -> int:
 
 
 @subroutine
-def _summarise(bag: Bag, tree: GrowingTree, home: np.ndarray, groups: np.ndarray) -> None:
+def _summarise(bag: InBag, tree: GrowingTree, home: np.ndarray, groups: np.ndarray) -> None:
     """Fill `groups`, which starts as zeros, from the rows of the candidates."""
     Y, counts, nodes, means, p = bag.Y, bag.counts, tree.nodes, tree.means, len(bag.Y)
     for row in range(len(home)):
@@ -202,7 +202,7 @@ def _rehome(nodes: np.ndarray, root: int, first_new: int, home: np.ndarray, plac
 
 @lean_kernel
 def merge(
-    bag: Bag,
+    bag: InBag,
     space: Space,
     tree: GrowingTree,
     pool: Candidates,
