@@ -14,7 +14,7 @@ from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
 from pyimp.evaluation.jackknife import MOST_SHUFFLES, Later, jackknife
 from pyimp.evaluation.judge import Predicted, judged, sampler_error
-from pyimp.evaluation.losses import Loss, RowLoss, SampleLoss
+from pyimp.evaluation.losses import Loss, RankLoss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL, Table
 from pyimp.evaluation.models.evaluators import Evaluator, Outputs, joined
 from pyimp.evaluation.models.rewalk import MAX_SHUFFLES
@@ -218,7 +218,13 @@ class _Ledger:
         design, rises = self.job.design, []
         for loss, tally, intact in zip(self.job.losses, self.tallies, self.intact.losses, strict=True):
             if not isinstance(loss, SampleLoss):
-                rises.append(tally.rise(has_donors=self.sampler.donors is None, keeps=plan.keeps_rows))
+                rises.append(
+                    tally.rise(
+                        has_donors=self.sampler.donors is None,
+                        keeps=plan.keeps_rows,
+                        of_pairs=isinstance(loss, RankLoss),
+                    )
+                )
                 continue
             rise = Rise((np.concatenate(tally) - intact).reshape(len(design.donors), -1))
             if not loss.is_table and design.n_units > 1:

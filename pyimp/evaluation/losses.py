@@ -14,7 +14,7 @@ from pyimp._input.labels import check_unique
 from pyimp._input.options import check_choice
 from pyimp.evaluation.models.evaluators import Output, first_largest
 from pyimp.evaluation.models.model import Model, Task, last_step
-from pyimp.evaluation.ranks import concordance
+from pyimp.evaluation.ranks import by_fold
 from pyimp.evaluation.response import Truth, squeezed
 from pyimp.evaluation.scorers import call_on_folds, replayed_scorer
 
@@ -227,14 +227,14 @@ def _labelling_loss(name: str) -> RowLoss:
 def _discordance(risk: np.ndarray, truth: Truth) -> np.ndarray:
     if risk.shape[-1] != 1:
         raise ValueError(f"The concordance needs one risk for each row; the model gives {risk.shape[-1]}.")
-    return -concordance(risk[..., 0], truth.y[:, 0], truth.y[:, 1] > 0, truth.weights)
+    return -by_fold(risk[..., 0], truth.y[:, 0], truth.y[:, 1] > 0, truth.weights, truth.folds)
 
 
 def _minus_auc(scores: np.ndarray, truth: Truth) -> np.ndarray:
     """Average the AUC of each class against the rest. With two classes, both are the same."""
     codes, at_once = range(truth.n_classes == 2, truth.n_classes), np.zeros(len(truth.y))
     return -np.mean(
-        [concordance(scores[..., k], at_once, truth.y == k, truth.weights) for k in codes], axis=0
+        [by_fold(scores[..., k], at_once, truth.y == k, truth.weights, truth.folds) for k in codes], axis=0
     )
 
 

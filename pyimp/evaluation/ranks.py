@@ -75,3 +75,27 @@ def concordance(risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: 
             )
         own[:] = agreeing / pairs + 2 * (sums[1] - agreeing / pairs * sums[0]) / pairs
     return values
+
+
+def _has_pairs(time: np.ndarray, event: np.ndarray) -> bool:
+    first = time[event].min(initial=np.inf)
+    return bool(np.any((time > first) | ((time == first) & ~event)))
+
+
+def by_fold(
+    risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray, folds: np.ndarray | None
+) -> np.ndarray:
+    """Return the `concordance` within each fold, since two models' scores need not be on one scale.
+
+    If a fold is too small to have a pair to compare, all are pooled.
+    """
+    parts = [] if folds is None else [np.flatnonzero(folds == each) for each in np.unique(folds)]
+    counted = [rows[weights[rows] > 0] for rows in parts]
+    if not parts or not all(_has_pairs(time[rows], event[rows]) for rows in counted):
+        return concordance(risk, time, event, weights)
+    values = np.empty(risk.shape)
+    for rows in parts:
+        values[:, rows] = concordance(
+            risk[:, rows], time[rows], event[rows], weights[rows] / weights[rows].sum()
+        )
+    return values

@@ -60,7 +60,7 @@ class StandIn:
             own, y = outputs["value"][0], truth.y
         else:
             return self
-        scale = np.abs(y - y[0]).max(axis=0)[:, None] + 1e-300
+        scale = np.where((extent := np.ptp(y, axis=0)) > 0, extent, 1)[:, None]
         expected = blend([self.expected / scale, own.T / scale], y.T / scale, counts) * scale
         return dataclasses.replace(self, expected=expected)
 
@@ -94,9 +94,14 @@ class StandIn:
         return donors
 
     def drawn(self, shuffle: int) -> Truth:
-        """Return real responses, each from a row that is expected to have a like one."""
+        """Return responses, each from a row that is expected to have a like one."""
         truth, weights = self.truth.take(self._donors[shuffle]), self.truth.weights
-        if truth.task == "classes":
+        if truth.task == "numbers":  # Only the donor's residual, since a cell's expectations differ.
+            y = (truth.y - self.mean[self._donors[shuffle]] + self.mean).clip(
+                self.truth.y.min(axis=0), self.truth.y.max(axis=0)
+            )
+            truth = dataclasses.replace(truth, y=y)
+        elif truth.task == "classes":
             weights = weights * self._class_weights[truth.y] / (self._class_weights[self.truth.y] + 1e-300)
         return dataclasses.replace(
             truth, weights=weights / weights.sum(), known=self.truth.known, folds=self.truth.folds

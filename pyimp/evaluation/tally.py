@@ -105,6 +105,17 @@ class Design:
         changes = int(np.count_nonzero(np.diff(self.strata[self.sequence])))
         return self.clusters is None and 0 < changes < self.truth.n_classes
 
+    @functools.cached_property
+    def n_events(self) -> int:
+        """The units of the rarest class, or with an event. A score of pairs rests mostly on these."""
+        truth = self.truth
+        kinds = (
+            [truth.y[:, 1] > 0]
+            if truth.task == "survival"
+            else [truth.y == k for k in range(truth.n_classes)]
+        )
+        return int(min(np.count_nonzero(self.by_unit(each * truth.weights)) for each in kinds))
+
     def by_unit(self, by_row: np.ndarray) -> np.ndarray:
         """Add up values within units."""
         return by_row if self.clusters is None else np.bincount(self.clusters, by_row)
@@ -175,7 +186,7 @@ class Tally:
             self.donated,
         )
 
-    def rise(self, has_donors: bool, keeps: bool) -> Rise:
+    def rise(self, has_donors: bool, keeps: bool, of_pairs: bool = False) -> Rise:
         """Return the outcome, with the variance of the mean rise over new samples of rows.
 
         A rise depends on its row and on its donor, so any two rises that share a row are correlated. Summing
@@ -195,14 +206,15 @@ class Tally:
         variance = max(
             each @ each - less for each, less in zip(map(design.by_unit, parts), twice, strict=True)
         )
-        variance, df, excess = variance * design.n_units / (design.n_units - 1), design.n_units - 1, 0.0
+        count = max(2, design.n_events) if of_pairs else design.n_units
+        variance, df, excess = variance * count / (count - 1), count - 1, 0.0
         # The same row can be predicted with other rounding in another stack, which is no evidence.
         if np.sqrt(variance) <= 1e-14 * abs(weights @ self.intact):
             return Rise(self.by_class, 0.0, df, by_row=by_row)
         own, correlation = design.by_unit(parts[0]), memory(design.series(parts[0]) / np.sqrt(variance))
         if is_serial := correlation > 0 or design.is_serial:
             for series in map(design.series, parts):
-                slow, df = long_run_variance(series, correlation)
-                excess = max(excess, slow - series @ series)
+                slow, cosines = long_run_variance(series, correlation)
+                excess, df = max(excess, slow - series @ series), min(df, cosines)
         se = np.sqrt(variance + excess + (design.inflation - 1) * (own @ own + excess))
         return Rise(self.by_class, se, df, is_serial, by_row)

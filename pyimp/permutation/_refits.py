@@ -22,6 +22,7 @@ from pyimp.permutation._rows import Rows
 
 NOTHING = np.empty(0, dtype=np.int64)
 _LISTS = ("steps", "estimators", "hidden_layer_sizes", "alphas", "Cs", "l1_ratios")  # Of no columns.
+_LIBRARIES = ("sklearn", "pyimp", "lightgbm", "xgboost", "catboost", "sksurv")
 _COUNTS = ("n_components", "k", "max_features", "mfeature", "monotone_constraints")  # Of columns.
 
 
@@ -123,7 +124,7 @@ def _takes_any_columns(learner: Any) -> bool:
     for name, value in {"": learner, **learner.get_params()}.items():
         name = name.rpartition("__")[2]
         if hasattr(value, "get_params"):
-            is_known = type(value).__module__.partition(".")[0] in ("sklearn", "pyimp", "lightgbm", "xgboost")
+            is_known = type(value).__module__.partition(".")[0] in _LIBRARIES
             if not is_known or isinstance(value, ColumnTransformer | FunctionTransformer):
                 return False
         elif (

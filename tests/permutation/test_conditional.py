@@ -146,6 +146,12 @@ def test_gaps_constants_and_copies_can_be_conditioned_on():
     assert_allclose(rises[2:], 0, atol=1e-6)
 
 
+def test_a_constant_response_and_an_empty_column_give_no_importance():
+    X = correlated(100) * [1, 1, np.nan]
+    result = permutation_importance(lambda X: X[:, 0], X, np.full(100, 2.5), conditional=True)
+    assert_allclose(result.importances, 0, atol=1e-12)
+
+
 def test_an_identifier_can_be_shuffled_and_conditioned_on():
     frame = pd.DataFrame({"x": correlated(200)[:, 0], "id": np.arange(200).astype(str)})
     assert_allclose(

@@ -7,6 +7,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.compose import make_column_transformer
@@ -413,3 +415,29 @@ def test_bad_input_is_named(arguments, options, message):
 def test_an_impossible_request_is_refused_with_its_size():
     with pytest.raises(MemoryError, match="GB"):
         permutation_importance(LINEAR, X, Y, n_repeats=10**12)
+
+
+@given(st.integers(0, 1000), st.sets(st.sampled_from(["y", "sample_weight", "groups", "y_train", "columns"])))
+def test_reordering_labelled_inputs_changes_nothing(seed, moved):
+    rng, frame = np.random.default_rng(seed), FRAME.set_axis([f"row {each}" for each in range(200)])
+    test, train = frame[:100], frame[100:]
+    inputs = {
+        "y": pd.Series(Y[:100], test.index),
+        "sample_weight": np.exp(test.a),
+        "groups": pd.Series(np.arange(100) // 2, test.index),
+        "y_train": pd.Series(Y[100:], train.index),
+    }
+    model, options = (
+        LinearRegression().fit(train, Y[100:]),
+        {"conditional": True, "features": ["a"], "random_state": 0},
+    )
+    expected = permutation_importance(model, test, X_train=train, **inputs, **options).test()
+    inputs = {
+        name: each.sample(frac=1, random_state=rng) if name in moved else each
+        for name, each in inputs.items()
+    }
+    if "columns" in moved:
+        test, train = (each.sample(frac=1, axis=1, random_state=rng) for each in (test, train))
+    pd.testing.assert_frame_equal(
+        permutation_importance(model, test, X_train=train, **inputs, **options).test(), expected
+    )

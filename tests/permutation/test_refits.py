@@ -16,7 +16,14 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    RepeatedKFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -91,6 +98,13 @@ def test_classes_default_to_the_brier_score_and_are_split_by_class():
     assert (result.loss, result.classes.tolist(), result.n_rows) == ("neg_brier_score", list("abc"), 200)
     assert_allclose(result.per_class.sum(axis=-1), result.importances)
     assert permutation_importance(SVC(), X, CODES, cv=3).loss == "classifcost"
+
+
+def test_the_auc_compares_rows_within_a_fold():
+    result = permutation_importance(LogisticRegression(), X, CODES > 0, cv=SPLITS, loss="roc_auc")
+    assert result.baseline == pytest.approx(
+        cross_val_score(LogisticRegression(), X, CODES > 0, cv=SPLITS, scoring="roc_auc").mean()
+    )
 
 
 def test_folds_keep_groups_whole_and_time_in_blocks():

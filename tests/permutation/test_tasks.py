@@ -118,6 +118,8 @@ def test_survival_models_say_which_way_they_point():
     times = xgboost.train({"objective": "survival:aft", "nthread": 1}, xgboost.DMatrix(X, **bounds), 5)
     expected = by_definition(lambda X: -harrell(-times.inplace_predict(X)), X, 2)
     assert_allclose(importances(times, X, y), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="has strata"):
+        importances(PHReg(TIME, X, EVENT, strata=np.arange(200) % 2).fit())
     with pytest.raises(ValueError, match="needs risks"):
         importances(Ridge().fit(X, TIME), X, y, loss="concordance")
 

@@ -5,6 +5,7 @@ import numpy as np
 from pyimp._runtime.kernels import kernel
 
 _LEAST = 8  # Rows, or groups of rows, in a cell.
+_WIDE = 0.1  # A variance within a cell, in units of the errors'.
 
 
 @kernel
@@ -17,7 +18,7 @@ def _split(points: np.ndarray, order: np.ndarray, least: int, tolerance: float) 
         start, stop, sorted_by = waiting.pop()
         rows, size = order[start:stop], stop - start
         axis, widest, mean = -1, tolerance * tolerance, 0.0
-        for each in range(len(points) if size >= 2 * least else 0):
+        for each in range(len(points) if size >= least // 2 else 0):
             total, squares = 0.0, 0.0
             for row in rows:
                 total += points[each, row]
@@ -25,17 +26,19 @@ def _split(points: np.ndarray, order: np.ndarray, least: int, tolerance: float) 
             variance = squares / size - (total / size) ** 2
             if variance > widest:
                 axis, widest, mean = each, variance, total / size
-        if axis < 0:
+        # A wide cell mixes rows that differ more than their errors do, so it may be cut smaller.
+        fewest = least if widest < _WIDE else least // 2 if widest < 4 * _WIDE else least // 4
+        if axis < 0 or size < 2 * fewest:
             cell[rows] = count
             count += 1
             continue
         if axis != sorted_by:
             rows[:] = rows[np.argsort(points[axis][rows], kind="mergesort")]
         # The cut that parts the two means most, as in a regression tree. It falls between clumps.
-        cut, best, below = least, -1.0, 0.0
-        for left in range(1, size - least + 1):
+        cut, best, below = fewest, -1.0, 0.0
+        for left in range(1, size - fewest + 1):
             below += points[axis, rows[left - 1]] - mean
-            if left >= least and below**2 / (left * (size - left)) > best:
+            if left >= fewest and below**2 / (left * (size - left)) > best:
                 cut, best = left, below**2 / (left * (size - left))
         waiting.append((start, start + cut, axis))
         waiting.append((start + cut, stop, axis))

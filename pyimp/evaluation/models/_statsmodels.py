@@ -14,7 +14,7 @@ from pyimp._input.tables import as_pandas
 from pyimp.evaluation.models.data import Table
 from pyimp.evaluation.models.evaluators import Head, Link, Output
 from pyimp.evaluation.models.linear import LinearEvaluator
-from pyimp.evaluation.models.model import Model, Training
+from pyimp.evaluation.models.model import Model, Training, refuse_strata
 
 _LINEAR: dict[str, Link] = {"OLS": "identity", "WLS": "identity", "GLS": "identity", "Logit": "logistic"}
 _EXPANDED = {"OrdinalGEE", "NominalGEE"}  # These are fitted on a row for each observation and threshold.
@@ -118,6 +118,7 @@ def _checked_fit(results: Any) -> tuple[Any, set[str]]:
             f"This {type(fit).__name__} holds no table of predictors to predict from: it is a time-series "
             "model, or its data were removed. Pass a function of X instead."
         )
+    refuse_strata(fit, "PHReg" in kinds and fit.surv.nstrat > 1)
     if getattr(fit, "k_vc", 0):
         raise ValueError(
             f"This {type(fit).__name__} has variance components, which its predict leaves out. Pass a "

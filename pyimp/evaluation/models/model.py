@@ -173,6 +173,15 @@ def final_input(source: Any, table: Table) -> Any:
         return None
 
 
+def refuse_strata(fit: Any, has_strata: bool) -> None:
+    """Refuse a survival model with a baseline hazard for each stratum."""
+    if has_strata:
+        raise ValueError(
+            f"This {type(fit).__name__} has strata, whose risks cannot be compared with each other. Pass a "
+            "function of X that returns the risks, and the rows of one stratum."
+        )
+
+
 def _in_turn(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     with _TURN:
         return function(*arguments, **keywords)
