@@ -95,6 +95,6 @@ def typical_rows(cell: np.ndarray, values: np.ndarray) -> np.ndarray:
         distance += (axis - (np.bincount(cell, axis) / sizes)[cell]) ** 2
     nearest = np.full(len(sizes), -1)
     for row in range(len(cell)):
-        if nearest[cell[row]] < 0 or distance[row] < distance[nearest[cell[row]]]:
+        if nearest[cell[row]] < 0 or distance[row] < (1 - 1e-9) * distance[nearest[cell[row]]]:
             nearest[cell[row]] = row
     return nearest
