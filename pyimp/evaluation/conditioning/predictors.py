@@ -1,4 +1,4 @@
-"""The columns of a table as the terms of a regression: lines, curves, and products of two lines."""
+"""The columns of a table as the terms of a regression: lines, curves, steps, and products of two lines."""
 
 import itertools
 import math
@@ -18,6 +18,7 @@ _N_COMPONENTS = 16
 _MOST_INDICATORS = 50  # A column tells apart only this many of its commonest categories.
 
 # Positions of lines: one is a line, and two are their product. With CURVE second, a curve in the first.
+# With CURVE - k second, a step up at its bin k.
 Term = tuple[int, ...]
 CURVE = -1
 
@@ -102,6 +103,9 @@ class Predictors:
 
     def expand(self, term: Term) -> np.ndarray:
         """Return a term's functions of each row, of shape (n_functions, n_rows)."""
+        if term[-1] < CURVE:
+            bins = self.bins[self.curved.searchsorted(term[0])][None]
+            return np.where(bins < N_BINS, np.sign(bins + 0.5 - (CURVE - term[-1])), 0).astype(np.float32)
         if term[-1] != CURVE:
             return (
                 self.lines[list(term)]

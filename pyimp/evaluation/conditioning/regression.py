@@ -108,7 +108,7 @@ class Basis:
 
 def is_allowed(term: Term, allowed: np.ndarray) -> bool:
     """Say whether all of a term's lines are."""
-    return all(line == CURVE or allowed[line] for line in term)
+    return all(line <= CURVE or allowed[line] for line in term)
 
 
 def regress(

@@ -9,6 +9,7 @@ _MOST_CURVES, _MOST_PRODUCTS = 4, 6  # Added in one round.
 _SHORTLIST = 24  # Products that are looked at on all rows.
 _MOST_DIRECTIONS = 3  # Of several targets, in which curves and products are looked for.
 _DEGREES = np.array([2, 4, 8, 16])
+_SHARES = np.arange(1, N_BINS) / N_BINS
 _COSINES = np.sqrt(2) * np.cos(np.pi * np.outer((np.arange(N_BINS) + 0.5) / N_BINS, np.arange(1, 17)))
 
 
@@ -59,13 +60,18 @@ def strong_shapes(
         if (total := direction @ direction) < 1e-10 * len(direction):
             break
         unit = direction / np.sqrt(total)
-        parts = (_sum_by_bin(predictors.bins, which, unit)[:, :-1] @ _COSINES) ** 2
+        sums = _sum_by_bin(predictors.bins, which, unit)[:, :-1]
+        parts = (sums @ _COSINES) ** 2
         evidence = _evidence(parts.cumsum(axis=1)[:, _DEGREES - 1], _DEGREES).max(axis=1)
         curves = [
             (int(predictors.curved[which[each]]), CURVE)
             for each in _best(evidence, len(terms) + _MOST_CURVES)
         ]
-        found += [term for term in curves if term not in terms][:_MOST_CURVES]
+        curves = [term for term in curves if term not in terms][:_MOST_CURVES]
+        # Cosines round off a step, so each curve comes with its best one.
+        below = sums[predictors.curved[which].searchsorted([line for line, _ in curves])].cumsum(axis=1)
+        cuts = ((below[:, :-1] - _SHARES * below[:, -1:]) ** 2 / (_SHARES * (1 - _SHARES))).argmax(axis=1) + 1
+        found += curves + [(line, CURVE - cut) for (line, _), cut in zip(curves, cuts.tolist(), strict=True)]
         if products:
             found += _strong_products(predictors, unit.astype(np.float32), allowed, terms)
     return list(dict.fromkeys(found))

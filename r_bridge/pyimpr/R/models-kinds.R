@@ -122,6 +122,18 @@ describe_ranger <- function(model, arguments) {
   )
   # ranger keeps its formula only in its call.
   formula <- Find(function(each) is.call(each) && identical(each[[1]], quote(`~`)), as.list(model$call))
+  # Without these two arguments there was a formula, passed in a variable.
+  if (!length(formula) && !any(c("y", "dependent.variable.name") %in% names(model$call)) && model$treetype == "Regression") {
+    passed <- model$call[["formula"]] %||% model$call[[2]]
+    formula <- if (is.name(passed)) get0(as.character(passed), globalenv()) else passed
+    formula <- if (inherits(formula, "formula") || is.character(formula)) stats::as.formula(formula)
+    if (!length(formula) || !all(model$dependent.variable.name %in% all.vars(formula[[2]]))) {
+      refuse(
+        "This ranger does not keep its formula, which may have transformed the response. Pass ",
+        "function(rows) predict(model, rows)$predictions as the model, and y on the model's scale."
+      )
+    }
+  }
   home <- if (model$treetype == "Survival") asNamespace("survival") else globalenv()
   roles <- if (length(formula)) response_roles(formula[[2]], home)
   c(facts, roles, list(columns = forest$independent.variable.names))

@@ -26,6 +26,12 @@ predict_model <- function(model, facts, data, wanted) {
 as_trained <- function(data, facts) {
   if (is.matrix(data) && length(facts$formula_y) && !isTRUE(facts$takes_matrix)) data <- as.data.frame(data)
   if (is.data.frame(data)) {
+    for (name in intersect(setdiff(facts$coded, names(facts$levels)), names(Filter(is.factor, data)))) {
+      refuse(
+        "The formula reads the codes of the factor ", name, ", whose levels the model does not keep. Give that ",
+        "column as the numbers that it had in training."
+      )
+    }
     for (name in intersect(names(facts$levels), names(data))) {
       data[[name]] <- with_levels(data[[name]], facts$levels[[name]], name)
     }

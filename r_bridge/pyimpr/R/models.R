@@ -17,7 +17,7 @@ describe_model <- function(model, arguments = list(), classes = NULL, available 
   # A share or a rate is one number, made of two columns.
   if (length(facts[["response"]]) > 1 && length(c(facts$is_share, facts$is_rate))) facts$transforms <- TRUE
   facts$times <- Filter(Negate(is.null), lapply(c(training_frame(model), training_data(model)), time_type))
-  c(facts, list(prior = weighted_prior(model, facts$classes), levels = known_levels(model)))
+  c(facts, list(prior = weighted_prior(model, facts$classes), levels = known_levels(model), coded = coded_in(model)))
 }
 
 # What r_bridge/adapter.py reads of a description.
@@ -130,6 +130,13 @@ known_levels <- function(model) {
   types <- attr(model_terms(model), "dataClasses")
   known <- function(each, name) factor(character(), each, exclude = NULL, ordered = isTRUE(types[name] == "ordered"))
   Map(known, levels, names(levels))
+}
+
+# The columns of which the formula reads the codes, as in as.numeric(site).
+coded_in <- function(model, part = attr(model_terms(model), "variables")) {
+  if (!is.call(part)) return(NULL)
+  reads_codes <- deparse1(part[[1]]) %in% c("as.numeric", "as.integer", "as.double", "unclass") && is.name(part[[2]])
+  if (reads_codes) as.character(part[[2]]) else unlist(lapply(Filter(is.call, as.list(part)[-1]), coded_in, model = model))
 }
 
 time_type <- function(column) if (inherits(column, c("Date", "POSIXct", "difftime"))) column[0]

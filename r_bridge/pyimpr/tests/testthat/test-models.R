@@ -42,6 +42,10 @@ test_that("what a model does not say is refused, with the way out", {
 })
 
 test_that("a model whose own predict() would mislead is refused", {
+  expect_error(shuffle(lm(y ~ a + as.numeric(site), train), test), "codes of the factor site")
+  skip_if_not_installed("ranger")
+  fit <- function(unseen) ranger::ranger(unseen, train, num.trees = 2, seed = 1)
+  expect_error(shuffle(fit(log(y) ~ a), test, "y"), "does not keep its formula")
   skip_if_not_installed("mgcv")
   expect_error(shuffle(mgcv::gam(count ~ a, poisson, train, offset = log(exposure)), test), "leaves out the offset")
   skip_if_not_installed("survival")
