@@ -123,7 +123,7 @@ LEVELS = {
     "shuffled, 40 x 4,002, N-PLS, numbers": (100, WIDE | {"numbers": True}, NPLS | {"shuffled": True}),
 }
 CHANCE = {
-    "two classes": (300, "classes", {}),
+    "two classes": (120, "classes", {}),
     "unequal classes": (120, "unequal", {"method": "RDA"}),
     "groups of three": (120, "groups", {"method": "RDA"}),
     "numbers with heavy tails": (120, "numbers", LINEAR),
