@@ -125,9 +125,9 @@ LEVELS = {
 CHANCE = {
     "two classes": (120, "classes", {}),
     "unequal classes": (120, "unequal", {"method": "RDA"}),
-    "groups of three": (120, "groups", {"method": "RDA"}),
-    "numbers with heavy tails": (120, "numbers", LINEAR),
-    "numbers in time order": (120, "time", LINEAR),
+    "groups of three": (240, "groups", {"method": "RDA"}),
+    "numbers with heavy tails": (240, "numbers", LINEAR),
+    "numbers in time order": (240, "time", LINEAR),
     "N-PLS": (40, "classes", {"model": "npls", "method": "RDA"}),
 }
 
@@ -157,7 +157,7 @@ if __name__ == "__main__":
         ("stopping", "rejected", "p changed", "verdict changed", "share of the work"): {
             "weak": partial(stopping, 40)
         },
-        ("baselines", "logistic", "PLS-DA", "forest"): {"noise": partial(baseline_misses, 50)},
+        ("baselines", "logistic", "PLS-DA", "forest"): {"noise": partial(baseline_misses, 80)},
     }
     for columns, jobs in tables.items():
         show(columns, jobs, "".join(sys.argv[1:]))

@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 import pyimp
 from benchmarks.findings_level import LINEAR, SMALL, chance_rates, noise
 from pyimp._input.options import random_source
-from pyimp.workflow.findings._chance import _shuffler
+from pyimp.workflow.findings import _chance
 from tests.support import shared_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
@@ -64,7 +64,7 @@ def test_shuffles_keep_groups_whole_and_time_in_order():
     between, within, numbers = groups % 2, np.arange(12), np.arange(12.0)
 
     def draws(y, groups, in_order=False):
-        return [_shuffler(y, groups, in_order)[1](source) for _ in range(20)]
+        return [_chance._shuffler(y, groups, in_order)[1](source) for _ in range(20)]
 
     def by_group(y):
         return sorted(map(sorted, pd.Series(y).groupby(groups).agg(set)))
@@ -72,7 +72,7 @@ def test_shuffles_keep_groups_whole_and_time_in_order():
     for y in (between, within):
         assert all(by_group(each) == by_group(y) for each in draws(y, groups))
         assert len({tuple(each) for each in draws(y, groups)}) > 5
-    assert all(each[0] and (np.diff(each) % 12 == 1).all() for each in draws(numbers, within, True))
+    assert all((np.diff(each) % 12 == 1).all() for each in draws(numbers, within, True))
 
 
 def test_numbers_and_methods_without_probabilities_have_their_own_measures(study):
@@ -100,12 +100,15 @@ def test_leaving_out_one_group_at_a_time_is_judged_by_accuracy():
         pyimp.level_importance(result, X, "A")
 
 
-def test_a_class_of_three_may_miss_a_test_set_but_never_a_training_set():
+def test_no_shuffle_is_scored_without_a_class_that_the_real_sets_have(monkeypatch):
     X, y = noise(np.random.default_rng(0), "classes")[0], np.repeat([0, 1, 2], [25, 20, 3])
 
-    test = pyimp.chance_test(pyimp.cpfa(X, y, ratio=0.5, **ONE), X, n_permutations=15, random_state=0)
+    sets, score = [], _chance._score
+    monkeypatch.setattr(_chance, "_score", lambda *given: sets.append(given[-2:]) or score(*given))
 
-    assert np.isfinite(test.null).all()
+    pyimp.chance_test(pyimp.cpfa(X, y, **ONE), X, n_permutations=5, random_state=0)
+
+    assert {len(set(y[ids])) for each, y in sets for ids in (each.train, each.test)} == {3}
 
 
 @pytest.mark.parametrize(

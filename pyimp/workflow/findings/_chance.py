@@ -125,7 +125,7 @@ def chance_test(
     )
     shuffling, shuffle = _shuffler(result.y, study.groups, options.in_order)
     shuffles = [_usable(shuffle, result, source.branch(0, number)) for number in range(count)]
-    shared = (study, replace(options, splits=result.splits), metric, result.replications)
+    shared = (study, options, metric, result.replications)
     workers, null = check_workers(n_jobs, progress), np.full((count, len(result.splits)), np.nan)
     share = float(np.mean([len(test) / (len(train) + len(test)) for train, test in result.splits]))
     enough = max(math.ceil((count + 1) / 10), 10) if stop_early else count + 1
@@ -186,7 +186,7 @@ def _shuffler(
     if in_order:
         values, places = (y[first], units) if is_constant else (y, np.arange(len(y)))
         return "shifted along the samples' order", lambda source: np.roll(
-            values, source.resample(len(values) - 1, 1)[0] + 1
+            values, source.resample(len(values), 1)[0]
         )[places]
     if is_constant:
         how = "shuffled" if count == len(y) else "shuffled between whole groups"
@@ -225,9 +225,14 @@ def _rerun(
     seed: int,
 ) -> float:
     """Score one replication on another response. Components that never saw the response are kept."""
-    study, old, task = replace(study, y=y), replications[number], study.layout.task
+    old, task = replications[number], study.layout.task
+    # A test set that lost a class would score more evenly than the real one, so it is drawn afresh.
+    keeps_split = not isinstance(task, Classes) or set(study.y[old.test]) <= set(y[old.test])
+    if keeps_split := keeps_split or options.foldid[number] is not None:  # Given folds belong to their split.
+        options = replace(options, splits=[(each.train, each.test) for each in replications])
+    study = replace(study, y=y)
     draw = draw_replication(study, options, number, random_source(seed))
-    if old.is_supervised:
+    if old.is_supervised or not keeps_split:
         return _score(task, options, metric, fit_replications(study, options, [draw], Workers())[0], y)
     weights = task.weights(y[old.train], options.class_weights, options.prior)
     classifiers = {
