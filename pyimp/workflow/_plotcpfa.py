@@ -73,8 +73,8 @@ def plotcpfa(
         with the target replication's is below 0.9 gets no number, but a name such as "new a".
     kind : {"heatmap", "lines", "bars"}
         Lines suit ordered levels, such as times or wavelengths, and bars show each component's largest
-        weights; both show the range over replications. Of many unordered levels, a heat map shows the 40
-        strongest and lines give way to bars.
+        weights; both show the 95% `CPFAResult.weight_intervals`. Of many unordered levels, a heat map shows
+        the 40 strongest and lines give way to bars.
     nfac : int, optional
         By default the one that is best by `cmeasure`.
     cmeasure : str, optional
@@ -109,13 +109,16 @@ def plotcpfa(
     table = result.weights(nfac) if X is None else _refitted(result, X, nfac)
     is_used = table.groupby(["mode", "level"], sort=False)["weight"].transform("count") > 0
     table = table[is_used].fillna({"weight": 0.0})
+    table = table.assign(lower=table["weight"], upper=table["weight"])
+    if X is None and result.aligned and len({frozenset(train.tolist()) for train, _ in result.splits}) > 1:
+        table = result.weight_intervals(nfac).dropna(subset="weight")
     cells = {
-        mode: rows.groupby(["level", "component"], sort=False)["weight"]
+        mode: rows.groupby(["level", "component"], sort=False)
         for mode, rows in table.groupby("mode", sort=False)
     }
     mean, low, high = (
-        {mode: each.agg(how).unstack(sort=False) for mode, each in cells.items()}
-        for how in ("mean", "min", "max")
+        {mode: each[column].mean().unstack(sort=False) for mode, each in cells.items()}
+        for column in ("weight", "lower", "upper")
     )
     factors = {mode: np.ones(nfac) for mode in mean}
     if scale_remode is not None:
@@ -132,6 +135,9 @@ def plotcpfa(
         )
     mean, low, high = ({mode: each[mode] * factors[mode] for mode in each} for each in (mean, low, high))
     figure = weights_figure(kind, mean, low, high, numbers=not supNum)
+    drawn = zip(next(iter(mean.values())).columns, result.flags(nfac), strict=True)
+    if marks := [f"Component {name}: {flag}" for name, flag in drawn if flag]:
+        figure.suptitle("\n".join(marks), color="firebrick", fontsize=10, usetex=False)
     return WeightsPlot(figure, mean)
 
 

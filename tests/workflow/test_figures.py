@@ -84,6 +84,13 @@ def test_a_refitted_component_that_the_replications_lack_has_no_number(run, data
         assert own[number] @ drawn.weights["A"][number] / 6 > 0.9
 
 
+def test_the_bands_around_the_weights_are_their_intervals(result):
+    band = pyimp.plotcpfa(result, kind="lines").figure.axes[0].collections[0].get_paths()[0].vertices[:, 1]
+    table = result.weight_intervals().query("mode == 'A' and component == 1")
+
+    assert_allclose(np.unique(band), np.unique(table[["lower", "upper"]]))
+
+
 def test_rescaling_and_resigning_leave_the_model_as_it_is(result):
     before = pyimp.plotcpfa(result).weights
 

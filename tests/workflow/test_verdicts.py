@@ -146,6 +146,7 @@ def test_an_unstable_component_is_marked_wherever_it_is_shown(overfitted):
     every = [overfitted.congruence, importance.to_frame(), importance.test()]
     every.append(pyimp.wilks_importance(overfitted).to_frame())
     figures = [importance.plot(), overfitted.plot(), overfitted.plot_scores(3)]
+    figures += [pyimp.plotcpfa(overfitted, nfac=3, kind=kind).figure for kind in ("heatmap", "lines")]
 
     assert (overfitted.flags(2), overfitted.flags(3)) == (["", ""], ["", "", "unstable"])
     for table in own + every:
