@@ -66,8 +66,9 @@ class NPLS(Decomposition):
 
     Notes
     -----
-    TensorLy's ``CP_PLSR`` finds the weights. A missing cell is first predicted from the sample's other
-    cells, by principal components that never see `y`.
+    TensorLy's ``CP_PLSR`` finds the weights, except that 3-way data with one response or two classes have
+    a closed form. A missing cell is first predicted from the sample's other cells,
+    by principal components that never see `y`.
 
     Examples
     --------
@@ -198,6 +199,8 @@ def _weights(X: np.ndarray, Y: np.ndarray, rank: int) -> list[np.ndarray]:
     # TensorLy starts from the first response. On these axes no start depends on the order of the classes.
     left, sizes, _ = np.linalg.svd(Y, full_matrices=False)
     Y = (left * sizes / np.linalg.norm(sizes))[:, sizes > 1e-10 * sizes[0]]
+    if Y.shape[1] == 1 and X.ndim == 3:
+        return _weights_of_one_response(X, Y[:, 0], rank)
     cross = X.reshape(len(X), -1).T @ Y
     Y = Y @ np.linalg.eigh(cross.T @ cross)[1][:, ::-1]
     model = CP_PLSR(rank, n_iter_max=500)
@@ -207,3 +210,21 @@ def _weights(X: np.ndarray, Y: np.ndarray, rank: int) -> list[np.ndarray]:
     covariances = np.abs((model.X_factors[0] * model.Y_factors[0]).sum(axis=0))
     alive = np.logical_and.accumulate(covariances > NO_COVARIANCE)[:, None]
     return [each.T * leading_signs(each.T) * alive for each in model.X_factors[1:]]
+
+
+def _weights_of_one_response(X: np.ndarray, y: np.ndarray, rank: int) -> list[np.ndarray]:
+    """Take each component from the first singular vectors of the cells' covariances with what is left of y.
+
+    That remainder is orthogonal to the earlier scores, so X itself need not be deflated.
+    """
+    cells, (basis, rows, columns) = X.reshape(len(X), -1), (np.zeros((rank, size)) for size in X.shape)
+    for component in range(rank):
+        left, sizes, right = np.linalg.svd((y @ cells).reshape(X.shape[1:]), full_matrices=False)
+        if sizes[0] <= NO_COVARIANCE:
+            break
+        rows[component], columns[component] = left[:, 0], right[0]
+        score = cells @ np.outer(left[:, 0], right[0]).ravel()
+        score -= basis @ score @ basis
+        basis[component] = score / np.linalg.norm(score)
+        y = y - basis @ y @ basis
+    return [each * leading_signs(each) for each in (rows, columns)]
