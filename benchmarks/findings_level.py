@@ -9,7 +9,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import pyimp
-from pyimp.evaluation.inference import replication_errors, verdicts
+from pyimp.evaluation.significance.inference import replication_errors, verdicts
 
 PLANTED = 8
 

@@ -12,14 +12,14 @@ import numpy as np
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
-from pyimp.evaluation.jackknife import MOST_SHUFFLES, Later, jackknife
 from pyimp.evaluation.judge import Predicted, judged, sampler_error
 from pyimp.evaluation.losses import Loss, RankLoss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL, Table
 from pyimp.evaluation.models.evaluators import Evaluator, Outputs, joined
 from pyimp.evaluation.models.rewalk import MAX_SHUFFLES
 from pyimp.evaluation.samplers import Sampler, StandIn
-from pyimp.evaluation.tally import Design, Rise, Tally
+from pyimp.evaluation.significance.jackknife import MOST_SHUFFLES, Later, jackknife
+from pyimp.evaluation.significance.tally import Design, Rise, Tally
 
 _TASK_CELLS = 2**23  # What a task may hold, or its share of a third of the table if that is more.
 _TASK_FEATURES = 64

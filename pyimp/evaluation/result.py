@@ -10,7 +10,7 @@ import pandas as pd
 from pyimp._input.options import check_choice, check_count, check_flag
 from pyimp._runtime.display import Report
 from pyimp._runtime.wording import term
-from pyimp.evaluation.inference import describe, permutation_p_values, verdicts
+from pyimp.evaluation.significance.inference import describe, permutation_p_values, verdicts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,8 +2,8 @@
 
 from pyimp._input.containers import check_samples
 from pyimp.multiway._base import Decomposition as Decomposition
-from pyimp.multiway._constraints import Constraint
-from pyimp.multiway._constraints import match_constraints as match_constraints
+from pyimp.multiway._constrained.codes import Constraint
+from pyimp.multiway._constrained.codes import match_constraints as match_constraints
 from pyimp.multiway._diagnostics import FitWarning, core_consistency
 from pyimp.multiway._filling import fill as fill
 from pyimp.multiway._filling import learn_filling as learn_filling

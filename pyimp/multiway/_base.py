@@ -18,10 +18,10 @@ from pyimp._input.options import check_choice, check_count, check_flag, check_nu
 from pyimp._input.samples import LETTERS, Axis, Samples
 from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import either, term
-from pyimp.multiway._constraints import INGREDIENTS, Constraint, match_constraints
+from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint, match_constraints
+from pyimp.multiway._constrained.modes import Mode, divide
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
-from pyimp.multiway._modes import Mode, divide
 from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import AS_IN_R, DEGENERATE, Problem, Settings, Starts, search, triple_cosine
 from pyimp.multiway._tables import weight_tables

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pyimp._input.cells import KEPT_CELLS, blocks
-from pyimp.multiway._modes import Mode
+from pyimp.multiway._constrained.modes import Mode
 from pyimp.multiway._search import LARGEST_HANDED_OVER, Problem, Starts
 
 # Below this many cells a sweep costs less than the Python around it.

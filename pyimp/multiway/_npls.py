@@ -15,9 +15,9 @@ from pyimp._input.responses import encode_labels, numeric_responses, read_respon
 from pyimp._input.samples import LETTERS, Samples
 from pyimp._runtime.wording import term
 from pyimp.multiway._base import Decomposition, centred_limit, leading_signs
+from pyimp.multiway._constrained.modes import divide
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._filling import fill, filling_grams, learn_filling
-from pyimp.multiway._modes import divide
 from pyimp.multiway._observed import spread
 from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import triple_cosine

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from pyimp._input.cells import KEPT_CELLS, blocks, sum_of_squares
+from pyimp.multiway._constrained.modes import Mode, per_level
 from pyimp.multiway._cp import contract, current_weights, khatri_rao, product_without, times
 from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._modes import Mode, per_level
 from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import Problem, Starts
 

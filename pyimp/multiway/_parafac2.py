@@ -8,12 +8,12 @@ import numpy as np
 from pyimp._input.cells import Values, counted_sample, sum_of_squares
 from pyimp._input.samples import Samples
 from pyimp.multiway._base import Alternating, arrange
-from pyimp.multiway._constraints import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.modes import Mode, polar
+from pyimp.multiway._constrained.placing import Placer
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
-from pyimp.multiway._modes import Mode, polar
 from pyimp.multiway._observed import damping
-from pyimp.multiway._placing import Placer
 from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows
 
 

@@ -12,10 +12,10 @@ from pyimp._input.options import check_choice
 from pyimp._input.samples import Samples
 from pyimp._runtime.random import NumpySource
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, centred_limit, leading_signs
-from pyimp.multiway._constraints import Constraint
+from pyimp.multiway._constrained.codes import Constraint
+from pyimp.multiway._constrained.modes import Mode, divide, polar
 from pyimp.multiway._diagnostics import generalised_cv
 from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._modes import Mode, divide, polar
 from pyimp.multiway._observed import Incomplete, damping, projection, spread
 from pyimp.multiway._projection import Projection
 from pyimp.multiway._search import Settings, search, triple_cosine

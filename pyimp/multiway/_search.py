@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pyimp._runtime.random import NumpySource, RandomSource
-from pyimp.multiway._modes import Mode, divide
+from pyimp.multiway._constrained.modes import Mode, divide
 
 #: A triple cosine below this marks two components that largely cancel each other.
 DEGENERATE = -0.85

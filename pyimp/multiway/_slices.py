@@ -7,13 +7,13 @@ import numpy as np
 
 from pyimp._input.cells import BLOCK_CELLS, Values
 from pyimp._runtime.memory import chunks
-from pyimp.multiway._constraints import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.modes import Mode, divide, keep_best_component
+from pyimp.multiway._constrained.shapes import curve_basis
 from pyimp.multiway._cp import compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._kernels import orthonormalise
-from pyimp.multiway._modes import Mode, divide, keep_best_component
 from pyimp.multiway._observed import damping
 from pyimp.multiway._search import LARGEST_HANDED_OVER, Problem, Starts
-from pyimp.multiway._shapes import curve_basis
 
 # For each code of the first mode, the code that binds every projection P_k.
 PROJECTION_CODES = {

@@ -11,10 +11,10 @@ import pandas as pd
 from pyimp._input.options import check_choice, check_count, check_workers, random_source
 from pyimp._input.tables import column_labels
 from pyimp.evaluation.elimination import HELD_OUT, FeatureElimination, eliminated
-from pyimp.evaluation.jackknife import Later
 from pyimp.evaluation.losses import named_losses
 from pyimp.evaluation.models.evaluators import Outputs, joined
 from pyimp.evaluation.models.model import last_step
+from pyimp.evaluation.significance.jackknife import Later
 from pyimp.permutation._binding import Judging, wanted_outputs
 from pyimp.permutation._importance import permutation_importance
 from pyimp.permutation._loco import loco_importance, measure_refits, refit_and_predict, refuse_scorers

@@ -16,8 +16,6 @@ from pyimp.evaluation.conditioning.conditioner import Conditioner
 from pyimp.evaluation.conditioning.learners import Learner
 from pyimp.evaluation.engine import Job, Measured, measure
 from pyimp.evaluation.gaps import refuse_missing
-from pyimp.evaluation.inference import t_test
-from pyimp.evaluation.jackknife import Later
 from pyimp.evaluation.losses import named_losses
 from pyimp.evaluation.models.audit import agree
 from pyimp.evaluation.models.data import ALL, Replacement, SparseTable, as_table
@@ -25,7 +23,9 @@ from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, joine
 from pyimp.evaluation.models.model import Model
 from pyimp.evaluation.result import Importance, LossRise
 from pyimp.evaluation.samplers import Sampler, StandIn
-from pyimp.evaluation.tally import Design
+from pyimp.evaluation.significance.inference import t_test
+from pyimp.evaluation.significance.jackknife import Later
+from pyimp.evaluation.significance.tally import Design
 from pyimp.permutation._binding import Judging, wanted_outputs
 from pyimp.permutation._refits import NOTHING, Refitter
 from pyimp.permutation._setups import Given, Setup, over_splits

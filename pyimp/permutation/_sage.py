@@ -18,7 +18,7 @@ from pyimp.evaluation.models.data import Replacement
 from pyimp.evaluation.models.evaluators import Evaluator
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.result import Importance
-from pyimp.evaluation.tally import Tally
+from pyimp.evaluation.significance.tally import Tally
 from pyimp.permutation._binding import Judging
 from pyimp.permutation._setups import Given, Setup, held_out
 from pyimp.permutation._summary import summarised

@@ -15,7 +15,7 @@ from pyimp.evaluation.models.evaluators import Evaluator
 from pyimp.evaluation.models.model import Model, last_step
 from pyimp.evaluation.response import Response
 from pyimp.evaluation.result import IN_SAMPLE
-from pyimp.evaluation.tally import Design
+from pyimp.evaluation.significance.tally import Design
 from pyimp.permutation._bagging import Bag, over_members, refuse_split_groups
 from pyimp.permutation._binding import Judging, wanted_outputs, without_unneeded
 from pyimp.permutation._features import choose_features

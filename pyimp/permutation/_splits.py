@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 
 from pyimp._input.options import check_count
 from pyimp._runtime.wording import position
-from pyimp.evaluation.serial import is_time_series
+from pyimp.evaluation.significance.serial import is_time_series
 from pyimp.permutation._rows import Rows
 
 Split = tuple[np.ndarray, np.ndarray]

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pyimp.evaluation.engine import Measured
-from pyimp.evaluation.jackknife import Later
 from pyimp.evaluation.losses import RowLoss, SampleLoss
 from pyimp.evaluation.result import Importance, LossRise, named
-from pyimp.evaluation.tally import Design
+from pyimp.evaluation.significance.jackknife import Later
+from pyimp.evaluation.significance.tally import Design
 from pyimp.permutation._setups import Setup
 
 

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from pyimp._input.labels import locate
 from pyimp._input.options import as_list, check_count, check_flag, check_number, check_workers, random_source
 from pyimp._runtime.wording import term
-from pyimp.evaluation.inference import permutation_p_values
 from pyimp.evaluation.result import Importance, LossRise, named
+from pyimp.evaluation.significance.inference import permutation_p_values
 from pyimp.stepwise._base import StepwiseModel
 from pyimp.stepwise._ensemble import shares
 from pyimp.stepwise._refits import half_sample_errors, null_scores

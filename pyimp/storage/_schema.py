@@ -10,7 +10,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from pyimp.evaluation.jackknife import Later
+from pyimp.evaluation.significance.jackknife import Later
 
 # Arrays, by NumPy's letters for the kind of element and by the number of axes.
 Vector = Annotated[np.ndarray, "f", 1]

@@ -16,13 +16,13 @@ from pyimp.evaluation.conditioning.conditioner import Conditioner
 from pyimp.evaluation.conditioning.learners import Learner
 from pyimp.evaluation.conditioning.residuals import forest_expectations, ridge_expectations
 from pyimp.evaluation.engine import Job, draw_donors, measure
-from pyimp.evaluation.inference import describe, replication_errors
 from pyimp.evaluation.losses import SampleLoss
 from pyimp.evaluation.models.data import ArrayTable
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.result import Importance, LossRise
 from pyimp.evaluation.samplers import Sampler
-from pyimp.evaluation.tally import Design
+from pyimp.evaluation.significance.inference import describe, replication_errors
+from pyimp.evaluation.significance.tally import Design
 from pyimp.workflow._methods import Classifier
 from pyimp.workflow._panel import Panel, audited
 from pyimp.workflow._replication import Features

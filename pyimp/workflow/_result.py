@@ -15,7 +15,7 @@ from pyimp._input.samples import Axis, Samples, label_order
 from pyimp._runtime.display import Report
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.wording import term
-from pyimp.evaluation.inference import describe
+from pyimp.evaluation.significance.inference import describe
 from pyimp.multiway import DEGENERATE
 from pyimp.workflow._components import SAME_COMPONENT, Alignment, Fit, align_fits, mode_name, weights_frame
 from pyimp.workflow._measures import MEASURES

@@ -7,9 +7,11 @@ from sklearn.linear_model import LinearRegression
 
 import pyimp
 from benchmarks.findings_level import level_rates
+from benchmarks.permutation_level import series
 from pyimp.workflow.findings import _swaps
 from tests.findings.conftest import TAXA
 from tests.multiway.data import with_gaps
+from tests.permutation.support import holds_level
 from tests.support import shared_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
@@ -238,3 +240,19 @@ def test_levels_that_cancel_in_a_model_of_noise_raise_the_loss_but_are_not_signi
 
     assert tests["lower"].max() > 0
     assert tests["p_value"].min() > 0.05
+
+
+def test_the_test_allows_for_samples_that_follow_each_other_in_time():
+    rejected = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = np.column_stack([series(rng, 0.9, 200) for _ in range(6)])
+        y = X[:, 0] + series(rng, 0.9, 200)
+        result = pyimp.cpfa(
+            X, y, model="pca", nfac=6, method="PLR", parameters={"alpha": 0}, nfolds=3, splits="blocks"
+        )
+        levels = pyimp.level_importance(result, X, "A", random_state=seed)
+        rejected.append(levels.test()["p_value"] < 0.05)
+    assert "serial correlation" in levels.notes[-1]
+    assert np.mean(rejected, axis=0)[0] > 0.6
+    assert holds_level(np.mean(rejected, axis=0)[1:].mean(), 100)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import isotonic_regression, nnls
 
+from pyimp.multiway._constrained.modes import polar
 from pyimp.multiway._kernels import fit_unimodal, orthonormalise, solve_levels
-from pyimp.multiway._modes import polar
 
 seeds = st.integers(0, 10**6)
 

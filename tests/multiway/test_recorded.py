@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from pyimp._runtime.random import RSource
 from pyimp.multiway import PCA, Constraint, Parafac, Parafac2, core_consistency
-from pyimp.multiway._modes import Mode
+from pyimp.multiway._constrained.modes import Mode
 from tests.support import recorded_cases, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")

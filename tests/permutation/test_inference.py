@@ -12,8 +12,8 @@ from statsmodels.stats.multitest import multipletests
 
 import pyimp
 from benchmarks.permutation_level import scorer_rates, serial_rates, series
-from pyimp.evaluation.inference import replication_errors
-from pyimp.evaluation.inference import verdicts as t_test
+from pyimp.evaluation.significance.inference import replication_errors
+from pyimp.evaluation.significance.inference import verdicts as t_test
 from pyimp.permutation import CustomLoss, permutation_importance
 from tests.permutation.support import classification, holds_level, regression, shuffles, total
 

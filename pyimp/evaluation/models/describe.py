@@ -6,7 +6,14 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from pyimp.evaluation.models import _catboost, _lifelines, _lightgbm, _sklearn, _statsmodels, _xgboost
+from pyimp.evaluation.models._libraries import (
+    _catboost,
+    _lifelines,
+    _lightgbm,
+    _sklearn,
+    _statsmodels,
+    _xgboost,
+)
 from pyimp.evaluation.models.data import Table
 from pyimp.evaluation.models.evaluators import Insider, Output
 from pyimp.evaluation.models.model import Model, last_step, tuned
@@ -20,7 +27,7 @@ _BOOSTERS: dict[str, Callable[[Model, Any], Model]] = {
 }
 
 
-def _libraries(source: Any) -> set[str]:
+def _packages(source: Any) -> set[str]:
     return {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
 
 
@@ -30,12 +37,12 @@ def as_model(source: Any) -> Model:
         raise ValueError(f"model is the class {source.__name__}. Pass a fitted instance of it.")
     if hasattr(source, "as_pyimp_model"):
         return source.as_pyimp_model()
-    if "statsmodels" in _libraries(source):
+    if "statsmodels" in _packages(source):
         return _statsmodels.describe(source)
-    if "lifelines" in _libraries(source):
+    if "lifelines" in _packages(source):
         return _lifelines.describe(source)
     model, final = _sklearn.describe(source), last_step(source)
-    for library in _libraries(final).intersection(_BOOSTERS):
+    for library in _packages(final).intersection(_BOOSTERS):
         model = _BOOSTERS[library](model, final)
     return model.but(insider=functools.partial(_insider, model, final))
 

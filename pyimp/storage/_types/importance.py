@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pyimp.evaluation.comparison import Comparison
-from pyimp.evaluation.inference import replication_errors
 from pyimp.evaluation.result import IN_SAMPLE, Importance, LossRise, named
+from pyimp.evaluation.significance.inference import replication_errors
 from pyimp.storage._schema import Floats, Labels, Matrix, Numbers, Record, Schema, Vector, by_name
 
 SCHEMAS = {

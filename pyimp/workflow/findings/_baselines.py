@@ -14,7 +14,7 @@ from pyimp._input.options import check_choice, check_workers, random_source
 from pyimp._runtime.display import Report
 from pyimp._runtime.parallel import one_thread
 from pyimp.classifiers import RDA, RF, RFRegressor
-from pyimp.evaluation.inference import replication_errors, verdicts
+from pyimp.evaluation.significance.inference import replication_errors, verdicts
 from pyimp.multiway import fill, learn_filling
 from pyimp.workflow._replication import Replication
 from pyimp.workflow._result import CPFAResult

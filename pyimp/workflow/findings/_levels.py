@@ -11,6 +11,7 @@ from pyimp._input.options import check_count, check_workers, random_source
 from pyimp._runtime.parallel import one_thread
 from pyimp._runtime.wording import term
 from pyimp.evaluation.result import Importance, LossRise, named
+from pyimp.evaluation.significance.serial import is_time_series, long_run_variance, memory
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow.findings._blocks import level_labels, mode_number, mode_title, read_blocks
 from pyimp.workflow.findings._direction import directions
@@ -26,6 +27,8 @@ from pyimp.workflow.findings._swaps import passed_on, swaps
 
 # A forest can be certain and wrong, and one such sample should not decide a mean of log losses.
 LEAST_PROBABILITY = 1e-3
+
+_SERIAL = "Neighbouring samples are alike, as in a time series. The test allows for serial correlation."
 
 
 def level_importance(
@@ -115,7 +118,7 @@ def level_importance(
         title=f"Importance of {'the' if blocks is None else 'blocks of'} levels of mode {title}, through "
         f"{describe_fits(fits)}",
         draws="replications",
-        notes=tuple(notes if result.groups is None else ()),
+        notes=tuple(notes * (result.groups is None) + [_SERIAL] * _follows_time(result)),
     )
 
 
@@ -150,6 +153,11 @@ def _rises(
     return rises / len(cycles), weights, float(intact[0] @ weights)
 
 
+def _follows_time(result: CPFAResult) -> bool:
+    units = np.arange(len(result.y)) if result.groups is None else result.groups
+    return is_time_series(np.bincount(units, result.y) / np.maximum(np.bincount(units), 1))
+
+
 def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]]) -> dict[str, Any]:
     """Return the fields of a `LossRise`. A sample that several replications test still counts once.
 
@@ -161,14 +169,21 @@ def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]
     mean, parts = draws.mean(axis=1), np.zeros((units.max() + 1, len(draws)))
     for (rises, weights, _), (_, test) in zip(found, result.splits, strict=True):
         np.add.at(parts, units[test], (rises.T - mean) * weights[:, None] / len(found))
-    count = len(np.unique(np.concatenate([units[test] for _, test in result.splits])))
+    parts = parts[np.unique(np.concatenate([units[test] for _, test in result.splits]))]
     with np.errstate(divide="ignore", invalid="ignore"):
-        se = np.hypot.reduce(parts, axis=0) * np.sqrt(np.divide(count, count - 1))
-        p_values = np.where(se == 0, 1.0, stdtr(count - 1, -mean / se))
+        se, df = (
+            np.hypot.reduce(parts, axis=0) * np.sqrt(np.divide(len(parts), len(parts) - 1)),
+            np.full(len(draws), len(parts) - 1),
+        )
+        for block in np.flatnonzero(se > 0) if _follows_time(result) else []:
+            series = parts[:, block] / se[block]
+            slow, df[block] = long_run_variance(series, memory(series))
+            se[block] *= np.sqrt(max(slow, 1))
+        p_values = np.where(se == 0, 1.0, stdtr(df, -mean / se))
     return {
         "importances": draws[:-1],
         "baseline": float(np.mean([each[2] for each in found])),
         "se": se[:-1],
-        "df": np.full(len(draws) - 1, count - 1),
+        "df": df[:-1],
         "p_values": np.maximum(p_values[:-1], p_values[-1]),
     }

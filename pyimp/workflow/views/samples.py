@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from pyimp._input.cells import Values
 from pyimp._runtime.memory import chunks
 from pyimp._runtime.wording import term
-from pyimp.evaluation.inference import describe
+from pyimp.evaluation.significance.inference import describe
 
 if TYPE_CHECKING:
     from pyimp.workflow._result import CPFAResult

@@ -10,7 +10,7 @@ import pandas as pd
 from pyimp._runtime.kernels import kernel
 from pyimp.evaluation.models.data import ALL
 from pyimp.evaluation.response import Truth
-from pyimp.evaluation.serial import is_time_series, long_run_variance, memory
+from pyimp.evaluation.significance.serial import is_time_series, long_run_variance, memory
 
 _BLOCKS = 20
 

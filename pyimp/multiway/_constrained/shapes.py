@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyimp.multiway._constraints import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._kernels import fit_unimodal
 
 

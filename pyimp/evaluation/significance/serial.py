@@ -43,7 +43,7 @@ def is_time_series(y: np.ndarray) -> bool:
         return False
     waves = dct(y[: 2**16] / np.ptp(y), norm="ortho")
     waves[:6] = 0
-    return memory(idct(waves, norm="ortho")) > max(0.1, 3 / np.sqrt(len(waves)))
+    return bool(memory(idct(waves, norm="ortho")) > max(0.1, 3 / np.sqrt(len(waves))))
 
 
 def long_run_variance(series: np.ndarray, correlation: float) -> tuple[float, int]:

@@ -8,9 +8,9 @@ import functools
 import numpy as np
 
 from pyimp._runtime.random import RandomSource
-from pyimp.multiway._constraints import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
+from pyimp.multiway._constrained.shapes import Shape
 from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._shapes import Shape
 
 WARM_PASSES, EXACT_PASSES = 1, 1000
 

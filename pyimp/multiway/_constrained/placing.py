@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyimp.multiway._constrained.modes import divide, keep_best_component, polar
 from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._modes import divide, keep_best_component, polar
 from pyimp.multiway._slices import Stack, lift
 
 NEWTON_STEPS, MEAN_STEPS, FILLING_STEPS = 200, 20, 500

@@ -13,7 +13,7 @@ from pyimp.evaluation.losses import SampleLoss
 from pyimp.evaluation.models.evaluators import joined
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.samplers import StandIn
-from pyimp.evaluation.tally import Design
+from pyimp.evaluation.significance.tally import Design
 
 MOST_SHUFFLES = 10
 

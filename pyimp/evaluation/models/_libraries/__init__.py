@@ -1,0 +1,1 @@
+"""What each library's models say of themselves."""

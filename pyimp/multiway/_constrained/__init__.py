@@ -1,0 +1,1 @@
+"""The constraint codes, and the updates of a mode that keep to them."""
