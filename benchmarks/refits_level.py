@@ -4,6 +4,8 @@ python -m benchmarks.refits_level [level] [peers] [pbc] [sage] [--runs N]
 """
 
 import argparse
+import contextlib
+import io
 import itertools
 import os
 import warnings
@@ -103,7 +105,8 @@ def peers(runs, first_seed):
                 if test == "LOCO"
                 else hidimstat.CFICV(**shared, n_permutations=10, random_state=seed)
             )
-            peer.fit(X, y).importance(X, y)
+            with contextlib.redirect_stderr(io.StringIO()):
+                peer.fit(X, y).importance(X, y)
             rejected.append(peer.pvalues_[[1, 4, 2]] < 0.05)
         own, theirs = rates(test, name, False, n_rows, runs, first_seed)[0], np.mean(rejected, axis=0)
         rows[test, name, n_rows] = [own[:2].mean(), own[2], theirs[:2].mean(), theirs[2]]

@@ -13,7 +13,7 @@ from pyimp._runtime.wording import speaking_r
 def refusal():
     X = pd.DataFrame({"X NaN in row 0": [1, 2, np.nan, 4]})
     with pytest.raises(ValueError, match="holds") as caught:
-        pyimp.SCA().fit(X, np.arange(4))
+        pyimp.SCA(r_compatible=True).fit(X, np.arange(4))
     return str(caught.value)
 
 

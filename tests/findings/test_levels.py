@@ -228,7 +228,8 @@ def test_bands_of_the_sugars_emission_are_named():
 
     assert tests["importance"].is_monotonic_decreasing
     assert tests.loc[0, ["name", "higher_in"]].tolist() == ["ultraviolet", "high y"]
-    assert tests["p_adjusted"][0] < 0.01
+    assert tests["df"][0] < 10  # The samples are in order of production, and their ash drifts.
+    assert tests["p_adjusted"][0] < 0.05
 
 
 def test_levels_that_cancel_in_a_model_of_noise_raise_the_loss_but_are_not_significant():
