@@ -20,6 +20,7 @@ autodoc_default_options = {
 }
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+suppress_warnings = ["ref.python"]  # Attributes such as `classes` occur in several results.
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3

@@ -207,7 +207,7 @@ class Importance(Report):
         feature is negative for err, fpr, fnr, fdr and fom. ``n`` counts the replications kept, and ``nvalid``
         those where the measure is defined. With `by_class` there is a row for each key and true class.
         With `ratio` a column holds the loss without the feature over that with it; a score's loss is what it
-        lacks of 1, or for a name that starts with "neg_" its negative.
+        lacks of 1, or for a name that starts with ``neg_`` its negative.
         """
         if check_flag(by_class, "by_class"):
             return self._by_class()

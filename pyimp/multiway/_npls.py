@@ -49,7 +49,7 @@ class NPLS(Decomposition):
     vip_ : dict of ndarray
         Variable importance in projection of the levels of "A", ("B", "C") and of the "cells", with mean
         square 1: the squared weights, averaged in proportion to what each component explains of `y`.
-    coef_ : ndarray of shape (n_responses, *sample shape)
+    coef_ : ndarray of shape (n_responses, levels of A, ...)
         The change in each response, or class indicator, for a unit rise in each cell.
     mean_ : ndarray of the shape of a sample
     y_mean_, y_loadings_ : ndarray of shape (n_responses,) and (n_responses, n_components)

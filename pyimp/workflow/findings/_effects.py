@@ -28,7 +28,7 @@ class CellEffects(Report):
 
     Attributes
     ----------
-    effects : ndarray of shape (n_responses, *levels)
+    effects : ndarray of shape (n_responses, levels of A, ...)
         The mean over replications. NaN marks a cell that none of them used.
     responses : list
         The classes, or ``["y"]``. Of two classes it holds the positive one, whose effects mirror the other's.

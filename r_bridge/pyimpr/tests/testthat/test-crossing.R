@@ -58,7 +58,8 @@ test_that("integer, logical and double NA are all missing cells", {
   }
   for (column in list(1:120, rep(c(TRUE, FALSE), 60))) {
     table <- transform(table_data(), b = replace(column, 4, NA))
-    expect_error(pyimp_SCA(table, c("a", "b"), "y"), "column 'b' holds NA in row 4\\.")
+    expect_error(pyimp_SCA(table, c("a", "b"), "y", r_compatible = TRUE), "column 'b' holds NA in row 4\\.")
+    expect_false(anyNA(predict(pyimp_SCA(table, c("a", "b"), "y"), table)))
   }
   expect_error(quick_cpfa(data$X, data$y, nfac = NA_integer_), "nfac holds NA")
   expect_error(quick_cpfa(data$X, data$y, compscale = NA), "compscale holds NA")
