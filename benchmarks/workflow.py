@@ -124,7 +124,7 @@ def bench_importance():
         ("conditional by forest, on 20 test rows as in R", "conditional", "rf", True),
     ]:
         result = pyimp.cpfa(data.X, data.y, r_compatible=as_r, **options)
-        shuffle = partial(pyimp.pficpfa, result, type=kind, conditional_model=model)
+        shuffle = partial(pyimp.pficpfa, result, conditional_model=model if kind == "conditional" else None)
         seconds, _ = timed(lambda shuffle=shuffle: shuffle().to_frame())
         code = f"nrow(pficpfa(out, type = '{kind}', conditional.model = '{model}'))"
         r_seconds, _ = timed_in_r(["cpfa"], code, setup=setup, X=np.moveaxis(data.X, 0, -1), y=data.y)

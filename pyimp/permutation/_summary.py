@@ -25,6 +25,7 @@ def summarised(
     """Return the result. `fields` are further attributes of it."""
     names, response, notes, rises = list(setup.features), setup.response, list(setup.notes), {}
     positions, row = np.unique(setup.rows.positions, return_inverse=True)
+    is_in_order = np.array_equal(positions, setup.rows.positions)
     for index, (name, loss) in enumerate(setup.losses.items()):
         by_class, se, df, _, by_row = map(list, zip(*(each.rises[index] for each in measured), strict=True))
         rises[name] = LossRise(
@@ -39,7 +40,7 @@ def summarised(
             df=np.array(df),
             by_row=None
             if by_row[0] is None
-            else np.array([np.bincount(row, each) for each in by_row], np.float32),
+            else np.array([each if is_in_order else np.bincount(row, each) for each in by_row], np.float32),
         )
     if serial := [
         name for name, each in zip(names, measured, strict=True) if any(own.is_serial for own in each.rises)

@@ -210,13 +210,9 @@ def _conditioning(
 ) -> _Conditioning | None:
     """Check the options of a conditional shuffle; None means a marginal one."""
     as_r = not result.rules.condition_on_training
-    if check_choice(kind, "type", ["marginal", "conditional", None]) == "marginal" and model is not None:
-        raise ValueError(
-            f'{term("conditional_model")} is {model!r}, but type is "marginal". Leave one of them out.'
-        )
-    model = check_choice(
-        model or ("ridge" if kind == "conditional" else None), "conditional_model", ["ridge", "rf", None]
-    )
+    kind = check_choice(kind, "type", ["marginal", "conditional", None])
+    named = check_choice(model, "conditional_model", ["ridge", "rf", None])
+    model = None if kind == "marginal" else named or (kind and "ridge")
     checked = _Conditioning(
         model,
         as_r,
@@ -224,7 +220,8 @@ def _conditioning(
         (500 if as_r else Learner.n_trees) if ntree is None else check_count(ntree, "ntree"),
         (5 if as_r else Learner.node_size) if nodesize is None else check_count(nodesize, "nodesize"),
     )
-    unused = {"ridge_lambda": None if model == "ridge" and as_r else penalty}
+    unused = {"conditional_model": None if model else named}
+    unused |= {"ridge_lambda": None if model == "ridge" and as_r else penalty}
     unused |= {} if model == "rf" else {"ntree": ntree, "nodesize": nodesize}
     if names := [term(name) for name, value in unused.items() if value is not None]:
         how = f"this {model} conditioning" if model else "a marginal shuffle"

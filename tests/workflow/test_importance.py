@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,8 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import pyimp
+from benchmarks.permutation_level import component_rates
+from tests.permutation.support import holds_level
 
 
 def accuracy_importance(result, **options):
@@ -195,3 +198,19 @@ def test_results_that_cannot_be_pooled_are_refused(run, result):
         pyimp.pficpfa(result.measures)
     with pytest.raises(MemoryError, match="nshuffles=10000000000 needs about"):
         pyimp.pficpfa(result, nshuffles=10**10)
+
+
+def test_naming_a_conditional_model_never_gives_a_marginal_shuffle_in_silence(result):
+    implied = pyimp.pficpfa(result, conditional_model="ridge", random_state=0)
+    assert implied.to_frame().equals(pyimp.pficpfa(result, type="conditional", random_state=0).to_frame())
+    with pytest.warns(UserWarning, match="conditional_model plays no part in a marginal shuffle"):
+        assert pyimp.pficpfa(result, type="marginal", conditional_model="rf").conditional is None
+
+
+def test_the_conditional_test_holds_its_level_with_curves_and_more_features_than_test_samples():
+    with warnings.catch_warnings(action="ignore", category=pyimp.FitWarning):
+        null, source = np.mean(
+            [component_rates("sine", 200, 2, 6), component_rates("square", 50, 12, 4)], axis=0
+        )
+    assert holds_level(null, 10)
+    assert source > null

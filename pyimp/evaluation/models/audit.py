@@ -15,7 +15,8 @@ from pyimp.evaluation.models.model import Model
 Predict = Callable[[Any], Outputs]
 
 _TOLERANCE = 1e-4  # As a share of the predictions' spread.
-_LEAST_ROWS, _SHARE = 512, 2000  # An insider is audited on so many rows, or one for so many that it predicts.
+# An insider is audited on so many rows, or on one for so many that it predicts.
+_LEAST_ROWS, _SHARE = 128, 20_000
 _LEAST_FEATURES, _CELLS = 16, 2**20  # What is shuffled at once.
 _FINEST = ["score", "probability", "value", "risk", "label"]
 
