@@ -336,17 +336,18 @@ class Importance(Report):
         return importance_figure(table, parts, own.quantity, check_count(max_features, "max_features"), ax)
 
     def _table(self, tables: dict[str, Any]) -> pd.DataFrame:
-        frames = []
-        for loss, columns in tables.items():
-            frame = pd.DataFrame(columns)
-            keys = self.keys.iloc[np.arange(len(self.keys)).repeat(len(frame) // len(self.keys))]
-            if len(self.losses) > 1:
-                frame.insert(0, "metric" if self.lead else "loss", loss)
-            # Whatever follows the name describes the key, and comes after the figures.
-            cut = self.keys.columns.get_loc("name") + 1
-            keys = keys.reset_index(drop=True)
-            frames.append(pd.concat([keys.iloc[:, :cut], frame, keys.iloc[:, cut:]], axis=1))
-        return pd.concat(frames, ignore_index=True)
+        """Set the figures of each loss, one below the other, beside their keys."""
+        first = next(iter(tables.values()))
+        frame = pd.DataFrame(
+            {column: np.concatenate([each[column] for each in tables.values()]) for column in first}
+        )
+        size = len(frame) // len(tables)
+        if len(self.losses) > 1:
+            frame.insert(0, "metric" if self.lead else "loss", pd.Index(list(tables)).repeat(size))
+        rows = np.tile(np.arange(len(self.keys)).repeat(size // len(self.keys)), len(tables))
+        # Whatever follows the name describes the key, and comes after the figures.
+        keys, cut = self.keys.take(rows).reset_index(drop=True), self.keys.columns.get_loc("name") + 1
+        return pd.concat([keys.iloc[:, :cut], frame, keys.iloc[:, cut:]], axis=1)
 
     def _report(self) -> tuple[str, pd.DataFrame]:
         own, table = self.losses[self.loss], self[self.loss].to_frame()
