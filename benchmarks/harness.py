@@ -1,11 +1,13 @@
 """Timing of pyimp and its peers, in Python and in R."""
 
+import argparse
 import json
 import os
 import shutil
 import subprocess
 import tempfile
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,3 +79,17 @@ def shared_file(path):
     if "PYIMP_DATA" not in os.environ:
         raise Unavailable("PYIMP_DATA does not point to the external data sets")
     return Path(os.environ["PYIMP_DATA"]) / path
+
+
+def print_rates(description, parts, runs):
+    """Run the simulations named on the command line, and print the tables of rates that they yield."""
+    parts = {each.__name__: each for each in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--runs", type=int, default=runs)
+    parser.add_argument("--first-seed", type=int, default=10_000, help="Defaults were chosen on lower seeds.")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name in arguments.parts:
+        for table in parts[name](arguments.runs, arguments.first_seed):
+            print(table.to_string(float_format="{:.1%}".format), end="\n\n", flush=True)

@@ -3,9 +3,7 @@
 python -m benchmarks.permutation_level [conditional] [real] [serial] [scorers] [components] [--runs N]
 """
 
-import argparse
 import itertools
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -16,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import pyimp
+from benchmarks.harness import print_rates
 
 KINDS = ["linear", "square", "sine", "product", "spread", "count", "step", "gaps"]
 MODELS = ["forest", "boosting", "polynomial"]
@@ -257,20 +256,5 @@ def components(runs, first_seed):
     yield pd.DataFrame(rows, ["null", "source"]).T.rename_axis(["dependence", "samples", "features"])
 
 
-def main():
-    parts = {each.__name__: each for each in (conditional, real, serial, scorers, components)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument(
-        "--first-seed", type=int, default=10_000, help="The defaults were chosen on seeds below 1,000."
-    )
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in arguments.parts:
-        for table in parts[name](arguments.runs, arguments.first_seed):
-            print(table.to_string(float_format="{:.1%}".format), end="\n\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_rates(__doc__, [conditional, real, serial, scorers, components], 100)

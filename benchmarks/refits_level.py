@@ -3,12 +3,10 @@
 python -m benchmarks.refits_level [level] [peers] [pbc] [sage] [--runs N]
 """
 
-import argparse
 import contextlib
 import io
 import itertools
 import os
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import pyimp
+from benchmarks.harness import print_rates
 from benchmarks.permutation_level import dependent, respond
 
 
@@ -169,20 +168,5 @@ def sage(runs, first_seed):
     yield pd.DataFrame(rows, ["null", "least coverage", "mean coverage"]).T
 
 
-def main():
-    parts = {each.__name__: each for each in (level, peers, pbc, sage)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument(
-        "--first-seed", type=int, default=10_000, help="The defaults were chosen on seeds below 1,000."
-    )
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in arguments.parts:
-        for table in parts[name](arguments.runs, arguments.first_seed):
-            print(table.to_string(float_format="{:.1%}".format), end="\n\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_rates(__doc__, [level, peers, pbc, sage], 60)
