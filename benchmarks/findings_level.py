@@ -124,7 +124,7 @@ LEVELS = {
 }
 CHANCE = {
     "two classes": (120, "classes", {}),
-    "unequal classes": (120, "unequal", {"method": "RDA"}),
+    "unequal classes": (600, "unequal", {"method": "RDA"}),
     "groups of three": (240, "groups", {"method": "RDA"}),
     "numbers with heavy tails": (240, "numbers", LINEAR),
     "numbers in time order": (240, "time", LINEAR),
