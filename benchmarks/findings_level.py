@@ -126,7 +126,7 @@ CHANCE = {
     "two classes": (120, "classes", {}),
     "unequal classes": (600, "unequal", {"method": "RDA"}),
     "groups of three": (240, "groups", {"method": "RDA"}),
-    "numbers with heavy tails": (240, "numbers", LINEAR),
+    "numbers with heavy tails": (600, "numbers", LINEAR),
     "numbers in time order": (240, "time", LINEAR),
     "N-PLS": (40, "classes", {"model": "npls", "method": "RDA"}),
 }
