@@ -34,9 +34,8 @@ from pyimp.permutation._summary import summarised
 
 _CAVEAT = (
     "This is what the learner loses without each feature. One that cannot express the signal also gains "
-    "from a "
-    "feature that only stands in for the missing shape, so a p-value is small only if the feature also tells "
-    "something that the others do not."
+    "from a feature that only stands in for the missing shape, so a p-value is small only if the feature "
+    "also tells something that the others do not."
 )
 
 

@@ -69,9 +69,8 @@ def verdicts(
     se, df = (np.full(len(importance), np.nan) if each is None else np.asarray(each) for each in (se, df))
     t, p_value = t_test(importance, se, df) if p_value is None else (np.full(len(se), np.nan), p_value)
     adjusted, has_p = p_value.copy(), ~np.isnan(p_value)
-    if (
-        correction == "holm"
-    ):  # statsmodels collects the garbage here, which can take longer than the shuffles.
+    if correction == "holm":
+        # statsmodels collects the garbage here, which can take longer than the shuffles.
         order = np.argsort(p_value)[: has_p.sum()]
         adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(len(order), 0, -1)).clip(max=1)
     elif correction and has_p.any():

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import stdtr
 
 from pyimp._input.cells import Values
 from pyimp._input.options import check_count, check_workers, random_source
 from pyimp._runtime.parallel import one_thread
 from pyimp._runtime.wording import term
 from pyimp.evaluation.result import Importance, LossRise, named
+from pyimp.evaluation.significance.inference import t_test
 from pyimp.evaluation.significance.serial import is_time_series, long_run_variance, memory
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow.findings._blocks import level_labels, mode_number, mode_title, read_blocks
@@ -179,7 +179,7 @@ def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]
             series = parts[:, block] / se[block]
             slow, df[block] = long_run_variance(series, memory(series))
             se[block] *= np.sqrt(max(slow, 1))
-        p_values = np.where(se == 0, 1.0, stdtr(df, -mean / se))
+    _, p_values = t_test(mean, se, df)
     return {
         "importances": draws[:-1],
         "baseline": float(np.mean([each[2] for each in found])),
