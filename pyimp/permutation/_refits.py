@@ -121,6 +121,8 @@ def _weight_parameter(learner: Any) -> list[str]:
 
 def _takes_any_columns(learner: Any) -> bool:
     """Say whether no part or setting of a learner can refer to a column, or to how many there are."""
+    if getattr(learner, "takes_any_columns", False):
+        return True
     for name, value in {"": learner, **learner.get_params()}.items():
         name = name.rpartition("__")[2]
         if hasattr(value, "get_params"):

@@ -66,6 +66,14 @@ def _spread(nodes: pd.DataFrame) -> dict[int, float]:
     return x
 
 
+def tree_layout(nodes: pd.DataFrame, max_depth: float) -> pd.DataFrame:
+    """Return the visible nodes with their place, `x` and `level`, and whether the tree `continues` below."""
+    nodes = _visible(nodes, max_depth)
+    return nodes.assign(
+        x=_spread(nodes), continues=(nodes["kind"] != "leaf") & (nodes["children"].map(len) == 0)
+    )
+
+
 def _caption(node: pd.Series, outputs: list[str]) -> str:
     lines = [f"n = {node['rows']}"]
     if node["kind"] == "cut":
@@ -97,11 +105,11 @@ def _arrow(ax: Axes, start: Text, end: Text, is_merge: bool) -> None:
 def tree_drawing(nodes: pd.DataFrame, max_depth: float, *, ax: Axes | None = None) -> Figure:
     """Draw an estimator's ``node_table`` from the root down, to `max_depth` cuts."""
     outputs = [name for name in nodes if name.startswith("mean ")]
-    nodes = _visible(nodes, max_depth)
-    x = _spread(nodes)
+    nodes = tree_layout(nodes, max_depth)
+    x = nodes["x"]
     captions = {number: _caption(node, outputs) for number, node in nodes.iterrows()}
     lines = [caption.split("\n") for caption in captions.values()]
-    columns, levels = max(x.values()) + 1, nodes["level"].max() + 1
+    columns, levels = x.max() + 1, nodes["level"].max() + 1
     width = 0.25 + 0.07 * max(len(line) for caption in lines for line in caption)
     size = np.array([max(columns * width, 7), levels * (0.45 + 0.14 * max(map(len, lines))) + 0.5])
     shrink = min(1, _MAX_INCHES / size.max())
@@ -109,7 +117,7 @@ def tree_drawing(nodes: pd.DataFrame, max_depth: float, *, ax: Axes | None = Non
     ax.set(xlim=(-0.6, columns - 0.4), ylim=(levels - 0.5, -0.5))
     ax.set_axis_off()
 
-    kinds = nodes["kind"].mask((nodes["kind"] != "leaf") & (nodes["children"].map(len) == 0), "continues")
+    kinds = nodes["kind"].mask(nodes["continues"], "continues")
     boxes = {}
     for node, caption in captions.items():
         box = {"boxstyle": "round", "facecolor": _FILLS[kinds[node]], "edgecolor": "0.5"}

@@ -17,6 +17,7 @@ from pyimp.workflow._options import CPFAKeywords as CPFAKeywords
 from pyimp.workflow._options import CPFAOptions as CPFAOptions
 from pyimp.workflow._options import CPFARules as CPFARules
 from pyimp.workflow._plotcpfa import WeightsPlot, plotcpfa
+from pyimp.workflow._plotcpfa import shown_weights as shown_weights
 from pyimp.workflow._preprocess import Center, LogRatio, Scale, Screen
 from pyimp.workflow._preprocess import Preprocessor as Preprocessor
 from pyimp.workflow._replication import Features as Features
@@ -28,7 +29,7 @@ from pyimp.workflow._tune import CPFAClassifier, CPFARegressor, TunedCPFA, tunec
 from pyimp.workflow.task import Classes as Classes
 from pyimp.workflow.task import Numbers as Numbers
 
-# The parts of results, imported above under their own names, are there for `storage` and not for users.
+# The parts of results, imported above under their own names, are for `storage` and pyimpr, not for users.
 __all__ = [
     "MEASURES",
     "CPFAClassifier",

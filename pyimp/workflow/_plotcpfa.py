@@ -23,6 +23,8 @@ from pyimp.workflow._result import CPFAResult
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_Modes = dict[Any, pd.DataFrame]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class WeightsPlot(Report):
@@ -104,6 +106,25 @@ def plotcpfa(
     from pyimp.plots.weights import KINDS, weights_figure
 
     kind, supNum = check_choice(kind, "kind", KINDS), check_flag(supNum, "supNum")
+    scale, sign = (scale_remode, newscales, scale_abmode), (sign_remode, newsigns, sign_abmode)
+    mean, low, high, marks = shown_weights(result, X, nfac, cmeasure, meanvalue, scale, sign)
+    figure = weights_figure(kind, mean, low, high, numbers=not supNum)
+    if marks:
+        figure.suptitle("\n".join(marks), color="firebrick", fontsize=10, usetex=False)
+    return WeightsPlot(figure, mean)
+
+
+def shown_weights(
+    result: CPFAResult,
+    X: Any,
+    nfac: int | None,
+    cmeasure: str | None,
+    meanvalue: bool,
+    scale: tuple[Any, Any, Any],
+    sign: tuple[Any, Any, Any],
+) -> tuple[_Modes, _Modes, _Modes, list[str]]:
+    """Return what `plotcpfa` draws: the weights, their lower and upper bounds, and a line for each flag."""
+    (scale_remode, newscales, scale_abmode), (sign_remode, newsigns, sign_abmode) = scale, sign
     statistic = "mean" if check_flag(meanvalue, "meanvalue") else "median"
     nfac = result.best(cmeasure, statistic=statistic)[0] if nfac is None else result.check_nfac(nfac)
     table = result.weights(nfac) if X is None else _refitted(result, X, nfac)
@@ -134,11 +155,8 @@ def plotcpfa(
             "sign",
         )
     mean, low, high = ({mode: each[mode] * factors[mode] for mode in each} for each in (mean, low, high))
-    figure = weights_figure(kind, mean, low, high, numbers=not supNum)
     drawn = zip(next(iter(mean.values())).columns, result.flags(nfac), strict=True)
-    if marks := [f"Component {name}: {flag}" for name, flag in drawn if flag]:
-        figure.suptitle("\n".join(marks), color="firebrick", fontsize=10, usetex=False)
-    return WeightsPlot(figure, mean)
+    return mean, low, high, [f"Component {name}: {flag}" for name, flag in drawn if flag]
 
 
 def _per_column(values: Any, name: str, nfac: int) -> np.ndarray:
@@ -169,7 +187,7 @@ def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
     )
     model = fit_components(target.features[nfac].model, values, source, result.task.targets(result.y))
     for problem in model_problems(nfac, [model]):
-        warnings.warn(f"The model of all samples, {problem}", FitWarning, stacklevel=3)
+        warnings.warn(f"The model of all samples, {problem}", FitWarning, stacklevel=4)
     scores = [target.sample_weights(nfac, len(values)), model.weights_["samples"]]
     fits = [(target.preprocessor, target.features[nfac].model), (steps, model)]
     alignment = align_fits(fits, scores, reorder=True, target=0)
@@ -184,7 +202,7 @@ def _refitted(result: CPFAResult, X: Any, nfac: int) -> pd.DataFrame:
         f"drawn as {list(names.values())}, to which no importance applies. Leave out {term('X')} to see the "
         "replications' own.",
         FitWarning,
-        stacklevel=3,
+        stacklevel=4,
     )
     return table.assign(component=[names.get(number, number) for number in table["component"]])
 

@@ -66,7 +66,7 @@ def _check_classes(classes: np.ndarray, y: np.ndarray, groups: np.ndarray) -> No
     needs = (
         f"needs {_SMALLEST_CLASS}: two to tune on and one to test. Merge it with another class, or drop it."
     )
-    if classes.dtype.kind in "iuf":
+    if classes.dtype.kind in "iuf" or all(str(each).isdigit() for each in labels):  # R sends labels as text.
         needs += ' If y is an amount and no class, say family="gaussian".'
     if counts.min() < _SMALLEST_CLASS:
         if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
