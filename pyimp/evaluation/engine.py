@@ -12,7 +12,7 @@ import numpy as np
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import RandomSource
-from pyimp.evaluation.judge import Predicted, judged, sampler_error
+from pyimp.evaluation.judge import Predicted, judged, sampler_error, total
 from pyimp.evaluation.losses import Loss, RankLoss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL, Table
 from pyimp.evaluation.models.evaluators import Evaluator, Outputs, joined
@@ -92,12 +92,9 @@ def measure(
         raise ValueError(
             f"y has {truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[-1]}."
         )
-    predicted = Predicted({name: array[None] for name, array in outputs.items()}, 1, _data(job, None, None))
+    predicted = Predicted.once(outputs, _data(job, None, None))
     intact = _Intact(predicted, [judged(loss, predicted, truth)[0] for loss in job.losses])
-    baselines = [
-        each if isinstance(loss, SampleLoss) else truth.weights @ each
-        for loss, each in zip(job.losses, intact.losses, strict=True)
-    ]
+    baselines = [total(loss, each, truth) for loss, each in zip(job.losses, intact.losses, strict=True)]
     width = sum(array.size for array in outputs.values()) // n_rows
     plan = _plan(job, width, "complete" in outputs, len(features))
     if workers is None:

@@ -24,6 +24,11 @@ class Predicted:
     count: int
     data: Data | None = None
 
+    @classmethod
+    def once(cls, outputs: Outputs, data: Data | None = None) -> "Predicted":
+        """Return a single prediction of each row as one shuffle."""
+        return cls({name: array[None] for name, array in outputs.items()}, 1, data)
+
     def one(self, shuffle: int) -> "Predicted":
         """Return one of the shuffles."""
         outputs, data = (
@@ -63,6 +68,11 @@ def judged(
             [loss.function(own[None], each) for own, each in zip(outputs[loss.output], truths, strict=True)]
         )
     return np.ascontiguousarray(losses if shares is None else losses * shares, dtype=np.float64)
+
+
+def total(loss: Loss, losses: np.ndarray, truth: Truth) -> Any:
+    """Return the loss of all rows, from one shuffle's part of what `judged` returns."""
+    return losses if isinstance(loss, SampleLoss) else truth.weights @ losses
 
 
 def _weight_of(complete: np.ndarray, truth: Truth) -> np.ndarray:

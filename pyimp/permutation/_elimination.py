@@ -11,6 +11,7 @@ import pandas as pd
 from pyimp._input.options import check_choice, check_count, check_workers, random_source
 from pyimp._input.tables import column_labels
 from pyimp.evaluation.elimination import HELD_OUT, FeatureElimination, eliminated
+from pyimp.evaluation.judge import Predicted, judged, total
 from pyimp.evaluation.losses import named_losses
 from pyimp.evaluation.models.evaluators import Outputs, joined
 from pyimp.evaluation.models.model import last_step
@@ -103,8 +104,8 @@ def eliminate(
 
 def _measures(setup: Setup, rounds: list[Outputs], table: pd.DataFrame) -> pd.DataFrame:
     (name, loss), sizes = next(iter(setup.losses.items())), table.groupby("round").size()
-    first = measure_refits(setup, rounds[0], rounds)[2]
-    best = np.argmin([each.rises[0].by_class.sum() for each in first])
+    truth = setup.response.truth
+    best = np.argmin([total(loss, judged(loss, Predicted.once(each), truth)[0], truth) for each in rounds])
     _, [baseline], measured = measure_refits(setup, rounds[best], rounds)
     worse = np.array([each.rises[0].by_class.sum() for each in measured])
     errors = [each.rises[0].se for each in measured]
@@ -171,10 +172,10 @@ class _Path:
                 None if refitter.codes is None else refitter.codes[train],
                 self.seed,
             )
-            fitted, judged = refitter.fit(train[inner[0][0][0]], without).source, train[inner[0][0][1]]
+            fitted, tested = refitter.fit(train[inner[0][0][0]], without).source, train[inner[0][0][1]]
         else:
-            judged = train
-        data = refitter.take(without, judged, train)
+            tested = train
+        data = refitter.take(without, tested, train)
         labels = column_labels(data) or range(rows.table.n_features)
         options = {
             "loss": self.loss,
@@ -182,18 +183,18 @@ class _Path:
                 ("kept", at): [labels[each] for each in own if each < len(labels)]
                 for at, own in enumerate(features)
             },
-            "sample_weight": rows.weights[judged],
-            "groups": None if rows.clusters is None else rows.clusters[judged],
+            "sample_weight": rows.weights[tested],
+            "groups": None if rows.clusters is None else rows.clusters[tested],
             "random_state": self.seed,
             "progress": False,
         }
         if fitted is not None:
             return (
-                sage_importance(fitted, data, refitter.y[judged], tol=0.05, **options)
+                sage_importance(fitted, data, refitter.y[tested], tol=0.05, **options)
                 .to_frame()["importance"]
                 .to_numpy()[: len(features)]
             )
         function: Any = loco_importance if self.kind == "loco" else permutation_importance
         options |= {} if self.kind == "loco" else {"conditional": self.kind == "conditional", "n_repeats": 5}
-        result = function(refitter.learner, data, refitter.y[judged], cv=_INNER_FOLDS, features=[], **options)
+        result = function(refitter.learner, data, refitter.y[tested], cv=_INNER_FOLDS, features=[], **options)
         return result.losses[result.loss].summary()["mean"]

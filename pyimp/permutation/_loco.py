@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
 
 from pyimp._input.options import check_workers, random_source
+from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import NumpySource
 from pyimp.evaluation.conditioning.conditioner import Conditioner
 from pyimp.evaluation.conditioning.learners import Learner
@@ -18,7 +17,7 @@ from pyimp.evaluation.engine import Job, Measured, measure
 from pyimp.evaluation.gaps import refuse_missing
 from pyimp.evaluation.losses import named_losses
 from pyimp.evaluation.models.audit import agree
-from pyimp.evaluation.models.data import ALL, Replacement, SparseTable, as_table
+from pyimp.evaluation.models.data import Replacement, SparseTable, as_table
 from pyimp.evaluation.models.evaluators import Evaluator, Output, Outputs, joined
 from pyimp.evaluation.models.model import Model
 from pyimp.evaluation.result import Importance, LossRise
@@ -27,6 +26,7 @@ from pyimp.evaluation.significance.inference import t_test
 from pyimp.evaluation.significance.jackknife import Later
 from pyimp.evaluation.significance.tally import Design
 from pyimp.permutation._binding import Judging, wanted_outputs
+from pyimp.permutation._least_squares import closed_form
 from pyimp.permutation._refits import NOTHING, Refitter
 from pyimp.permutation._setups import Given, Setup, over_splits
 from pyimp.permutation._splits import Split, make_splits
@@ -79,6 +79,7 @@ def loco_importance(
 
     Examples
     --------
+    >>> from sklearn.linear_model import LinearRegression
     >>> X = np.random.default_rng(0).normal(size=(500, 2))
     >>> loco_importance(LinearRegression(), X, X @ [3, 1], random_state=0).importances.round().tolist()
     [9.0, 1.0]
@@ -88,20 +89,22 @@ def loco_importance(
     given = Given(X, y, sample_weight, groups, features, feature_groups)
     refitter, chosen = given.for_refits(learner, seed)
     splits, notes = make_splits(cv, refitter.rows, refitter.codes, seed)
-    first = refitter.fit(splits[0][0])
+    columns = list(chosen.values())
+    closed = closed_form(refitter, splits, columns)
+    # One real fit tells the learner's role, and audits the algebra.
+    without = NOTHING if closed is None else columns[0]
+    first = refitter.fit(splits[0][0], without)
     setup, _ = over_splits(refitter, chosen, splits, [first], given, judging, [*notes, _CAVEAT])
-    left_out, wanted = [NOTHING, *chosen.values()], wanted_outputs(setup.losses.values())
-    outputs = closed = _closed_form(refitter, setup.model, splits, left_out)
-    if outputs is None:
-        tasks, shared = (
-            [(split, without) for without in left_out for split in splits],
-            (refitter, setup.model, wanted),
-        )
-        parts = list(
-            workers.map(refit_and_predict, tasks, shared=shared, total=len(tasks), description="Refitting")
-        )
-        outputs = [joined(parts[at : at + len(splits)], 0) for at in range(0, len(tasks), len(splits))]
-    title, evaluator = "Importance by refitting without each feature:", "linear" if closed else "refits"
+    if closed is not None and agree(
+        "value",
+        closed[1, : len(splits[0][1])],
+        _predict(refitter, first, ["value"], splits[0], without, first)["value"],
+    ):
+        outputs: list[Outputs] = [{"value": each} for each in closed]
+        evaluator = "linear"
+    else:
+        outputs, evaluator = _refitted(refitter, setup, splits, [first] * (closed is None), workers), "refits"
+    title = "Importance by refitting without each feature:"
     result = summarised(setup, *measure_refits(setup, outputs[0], outputs[1:]), title, evaluator=evaluator)
     corrected = _Corrected(setup, outputs, seed)
     losses = {
@@ -165,10 +168,54 @@ def refit_and_predict(
     refitter: Refitter, role: Model, wanted: Collection[Output], split: Split, without: np.ndarray
 ) -> Outputs:
     """Fit on a split's training rows without some columns, and predict its test rows as `role` does."""
-    model = refitter.fit(split[0], without)
+    return _predict(refitter, role, wanted, split, without, refitter.fit(split[0], without))
+
+
+def _predict(
+    refitter: Refitter,
+    role: Model,
+    wanted: Collection[Output],
+    split: Split,
+    without: np.ndarray,
+    model: Model,
+) -> Outputs:
     if role.task != model.task:  # The role of such a learner was read from y.
         model = role.but(methods=dict.fromkeys(role.methods, model.methods["value"]))
     return refuse_missing(model.predict(refitter.take(without, split[1], split[0]), wanted))
+
+
+def _refitted(
+    refitter: Refitter, setup: Setup, splits: Sequence[Split], fitted: list[Model], workers: Workers
+) -> list[Outputs]:
+    """Return the predictions with all features, and then without each. The first splits' models are `fitted`.
+
+    A fit that ignored a feature needs no refit without it, once one such refit is seen to change nothing.
+    """
+    shared, features = (
+        (refitter, setup.model, wanted_outputs(setup.losses.values())),
+        list(setup.features.values()),
+    )
+    tasks = [(train,) for train, _ in splits[len(fitted) :]]
+    fits = workers.map(Refitter.fit, tasks, shared=(refitter,), total=len(tasks), description="Fitting")
+    full, needed, spare = [], [], []
+    for fold, model in enumerate(itertools.chain(fitted, fits)):
+        full.append(_predict(*shared, splits[fold], NOTHING, model))
+        is_ignored = model.ignores() if model.ignores else np.zeros(setup.rows.table.n_columns, dtype=bool)
+        spare += [(fold, at) for at, own in enumerate(features) if is_ignored[own].all()]
+        needed += [(fold, at) for at, own in enumerate(features) if not is_ignored[own].all()]
+
+    def refit(pairs: list[tuple[int, int]]) -> dict[tuple[int, int], Outputs]:
+        tasks = [(splits[fold], features[at]) for fold, at in pairs]
+        done = workers.map(refit_and_predict, tasks, shared=shared, total=len(tasks), description="Refitting")
+        return dict(zip(pairs, done, strict=True))
+
+    parts = refit(needed + spare[:1])
+    if spare and not all(
+        agree(name, array, parts[spare[0]][name]) for name, array in full[spare[0][0]].items()
+    ):
+        parts |= refit(spare[1:])
+    others = ([parts.get((fold, at), own) for fold, own in enumerate(full)] for at in range(len(features)))
+    return [joined(each, 0) for each in (full, *others)]
 
 
 def measure_refits(
@@ -199,62 +246,3 @@ class _Recorded(Evaluator):
     def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
         for each in replacements:
             yield {name: array[None, rows] for name, array in self.others[each.columns[0]].items()}
-
-
-def _closed_form(
-    refitter: Refitter, first: Model, splits: Sequence[Split], left_out: Sequence[np.ndarray]
-) -> list[Outputs] | None:
-    """Return the refits of least squares or ridge regression by algebra, if a real one is seen to agree.
-
-    With P the inverse of the penalised scatter matrix, leaving out the columns S takes
-    ``P[:, S] @ inv(P[S, S]) @ coef[S]`` from the coefficients.
-    """
-    steps, table = (
-        list(first.source) if type(first.source) is Pipeline else [first.source],
-        refitter.rows.table,
-    )
-    *before, final = steps
-    is_plain = type(final) in (LinearRegression, Ridge) and final.fit_intercept and not final.positive
-    if (
-        not is_plain
-        or [type(each) for each in before] not in ([], [StandardScaler])
-        or np.ndim(getattr(final, "alpha", 0))
-    ):
-        return None
-    if isinstance(table, SparseTable) or not table.numeric.all() or table.n_columns > 2000:
-        return None
-    X, Y, parts = table.numbers(ALL), np.reshape(refitter.y, (table.n_rows, -1)).astype(float), []
-    for train, test in splits:
-        weights = (
-            refitter.rows.weights[train] if np.ptp(refitter.rows.weights[train]) else np.ones(len(train))
-        )
-        scale, centre, level = (
-            X[train].std(axis=0),
-            weights @ X[train] / weights.sum(),
-            weights @ Y[train] / weights.sum(),
-        )
-        Z, new = ((X[own] - centre) / np.where(scale > 0, scale, 1) for own in (train, test))
-        penalty = getattr(final, "alpha", 0.0) / (1 if before else np.where(scale > 0, scale, 1) ** 2)
-        eigenvalues, vectors = np.linalg.eigh((Z.T * weights) @ Z + penalty * np.eye(len(scale)))
-        if not eigenvalues[0] > 1e-9 * eigenvalues[-1]:
-            return None
-        inverse = vectors / eigenvalues @ vectors.T
-        coef, pulls = inverse @ ((Z.T * weights) @ Y[train]), new @ inverse
-        full = new @ coef + level
-        parts.append(
-            [
-                full
-                - (
-                    pulls[:, own] @ np.linalg.solve(inverse[np.ix_(own, own)], coef[own])
-                    if len(own) != 1
-                    else pulls[:, own] * coef[own] / inverse[own, own]
-                )
-                for own in left_out
-            ]
-        )
-    real = refit_and_predict(refitter, first, ["value"], splits[0], left_out[1])["value"]
-    return (
-        [{"value": np.vstack(each)} for each in zip(*parts, strict=True)]
-        if agree("value", parts[0][1], real)
-        else None
-    )

@@ -1,9 +1,13 @@
 """Data, and the definition of permutation importance written out as a plain loop."""
 
 import numpy as np
+from numpy.testing import assert_allclose
 from scipy import stats
 
 from pyimp._input.options import random_source
+from pyimp.permutation import permutation_importance
+
+GROUPS = {"pair": [0, 1], "overlap": [1, 2]}
 
 
 def regression(n=200, p=4, seed=0):
@@ -45,3 +49,24 @@ def by_definition(loss, X, n_repeats=10, groups=None):
                     changed.isetitem(column, X.iloc[permutation, column].array)
             rises[index, repeat] = loss(changed) - intact
     return rises
+
+
+class Opaque:
+    """Hides everything but a model's predictions."""
+
+    def __init__(self, model):
+        for name in ("predict", "predict_proba", "decision_function", "classes_", "priors_"):
+            if hasattr(model, name):
+                setattr(self, name, getattr(model, name))
+
+
+def assert_equals_plain(model, X, y, evaluator, loss=None, atol=1e-10, **options):
+    if loss is None:
+        loss = ["classiferror", "quadratic"] if hasattr(model, "classes_") else "mse"
+    options = {"loss": loss, "random_state": 0, "feature_groups": GROUPS, "features": range(4)} | options
+    fast, plain = (permutation_importance(each, X, y, **options) for each in (model, Opaque(model)))
+    assert (fast.evaluator, plain.evaluator) == (evaluator, "stacked")
+    for name in fast.losses:
+        assert np.abs(plain[name].importances).max() > 1e-3
+        assert_allclose(fast[name].importances, plain[name].importances, atol=atol)
+        assert_allclose(fast[name].baseline, plain[name].baseline, atol=atol)

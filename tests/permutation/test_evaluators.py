@@ -30,35 +30,13 @@ from sklearn.preprocessing import (
 from pyimp.classifiers import GBM, RF
 from pyimp.permutation import permutation_importance
 from pyimp.stepwise import SCA, SCE, SCEClassifier
-from tests.permutation.support import by_definition, classification, regression
+from tests.permutation.support import assert_equals_plain, by_definition, classification, regression
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
 
-GROUPS = {"pair": [0, 1], "overlap": [1, 2]}
 FEW = {"n_estimators": 8, "random_state": 0}
 XGB, LGBM = FEW | {"max_depth": 4, "n_jobs": 1}, FEW | {"num_leaves": 12, "verbose": -1, "n_jobs": 1}
 NETWORK = {"hidden_layer_sizes": 9, "learning_rate_init": 0.1, "tol": 0.1, "random_state": 0}
-
-
-class Opaque:
-    """Hides everything but a model's predictions."""
-
-    def __init__(self, model):
-        for name in ("predict", "predict_proba", "decision_function", "classes_", "priors_"):
-            if hasattr(model, name):
-                setattr(self, name, getattr(model, name))
-
-
-def assert_equals_plain(model, X, y, evaluator, loss=None, atol=1e-10, **options):
-    if loss is None:
-        loss = ["classiferror", "quadratic"] if hasattr(model, "classes_") else "mse"
-    options = {"loss": loss, "random_state": 0, "feature_groups": GROUPS, "features": range(4)} | options
-    fast, plain = (permutation_importance(each, X, y, **options) for each in (model, Opaque(model)))
-    assert (fast.evaluator, plain.evaluator) == (evaluator, "stacked")
-    for name in fast.losses:
-        assert np.abs(plain[name].importances).max() > 1e-3
-        assert_allclose(fast[name].importances, plain[name].importances, atol=atol)
-        assert_allclose(fast[name].baseline, plain[name].baseline, atol=atol)
 
 
 def awkward(X, seed):
@@ -149,7 +127,7 @@ def test_trees_agree_on_ties_float32_and_gaps(model, n_classes):
         (MLPRegressor(**NETWORK, activation="tanh"), 0, "stacked"),
         (ensemble.GradientBoostingRegressor(**FEW, init=linear_model.Ridge()), 0, "stacked"),
         (ensemble.GradientBoostingClassifier(**FEW, loss="exponential"), 2, "stacked"),
-        (ensemble.HistGradientBoostingRegressor(max_iter=5, categorical_features=[3]), 0, "stacked"),
+        (ensemble.HistGradientBoostingRegressor(max_iter=5, categorical_features=[3]), 0, "trees"),
         (linear_model.SGDClassifier("modified_huber", random_state=0), 3, "stacked"),
         (linear_model.RANSACRegressor(random_state=0), 0, "stacked"),
         (xgboost.XGBRegressor(**XGB, booster="dart", rate_drop=0.3), 0, "stacked"),
@@ -201,13 +179,6 @@ def test_a_native_xgboost_booster_is_read_as_a_classifier():
     )
     assert native.evaluator == "trees"
     assert_allclose(native.per_class, wrapped.per_class)
-
-
-def test_lightgbm_categories_take_the_plain_path():
-    X, y = regression(400)
-    X[:, 0] = X[:, 0].round() + 4
-    model = lightgbm.LGBMRegressor(**LGBM, min_data_per_group=5).fit(X, y, categorical_feature=[0])
-    assert_equals_plain(model, X, y, "stacked")
 
 
 def test_histogram_boosting_with_another_layout_takes_the_plain_path():

@@ -33,6 +33,7 @@ import pyimp
 from benchmarks.permutation_level import dependent, series
 from benchmarks.refits_level import pbc_verdicts, rates
 from pyimp import CustomLoss, loco_importance, permutation_importance
+from pyimp.permutation._refits import Refitter
 from tests.permutation.support import by_definition, classification, holds_level, regression
 
 X, Y = regression()
@@ -256,6 +257,41 @@ def test_loco_equals_refitting_by_hand(learner, evaluator, weighted):
     result = loco_importance(learner, data, Y, cv=SPLITS, feature_groups=[[0, 2]], sample_weight=weights)
     assert result.evaluator == evaluator
     assert_allclose(result.importances, [loss(each) - loss([]) for each in ([0, 2], [1], [3])], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "options", "saves"),
+    [
+        ("lightgbm", "LGBMRegressor", {"verbose": -1}, True),
+        ("lightgbm", "LGBMRegressor", {"verbose": -1, "colsample_bytree": 0.6}, False),
+        ("lightgbm", "LGBMRegressor", {"verbose": -1, "extra_trees": True}, False),
+        ("xgboost", "XGBRegressor", {}, True),
+        ("xgboost", "XGBRegressor", {"colsample_bynode": 0.6}, False),
+        ("xgboost", "XGBRegressor", {"tree_method": "exact"}, False),
+    ],
+)
+def test_loco_spares_the_refits_without_a_feature_that_a_booster_ignored(
+    library, name, options, saves, monkeypatch
+):
+    kind, fits = getattr(pytest.importorskip(library), name), []
+    learner, fit = kind(n_estimators=2, max_depth=2, n_jobs=1, random_state=0, **options), Refitter.fit
+    data = np.hstack([X, np.random.default_rng(1).normal(size=(200, 3))])
+
+    def loss(without):
+        return np.mean((cross_val_predict(learner, np.delete(data, without, 1), Y, cv=SPLITS) - Y) ** 2)
+
+    monkeypatch.setattr(Refitter, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    result = loco_importance(learner, data, Y, cv=SPLITS, feature_groups=[[0, 6]])
+    assert len(fits) < 5 * len(SPLITS) if saves else len(fits) == 7 * len(SPLITS)
+    assert_allclose(
+        result.importances, [loss(each) - loss([]) for each in ([0, 6], 1, 2, 3, 4, 5)], atol=1e-6
+    )
+
+
+def test_loco_refits_least_squares_with_a_constant_column():
+    result = loco_importance(LinearRegression(), np.column_stack([X, np.full(200, 0.1)]), Y, cv=SPLITS)
+    assert result.evaluator == "refits"
+    assert_allclose(result.importances[:4], loco_importance(LinearRegression(), X, Y, cv=SPLITS).importances)
 
 
 def test_loco_of_a_linear_model_is_the_squared_coefficient_times_the_unexplained_variance():

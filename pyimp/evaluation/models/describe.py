@@ -50,7 +50,7 @@ def as_model(source: Any) -> Model:
 def _insider(
     model: Model, final: Any, table: Table, wanted: Collection[Output], n_predictions: int
 ) -> Insider | None:
-    if model.insider and table.is_plain() and (own := model.insider(table, wanted, n_predictions)):
+    if model.insider and (own := model.insider(table, wanted, n_predictions)):
         return own
     if final is tuned(model.source) or type(tuned(model.source)) is not Pipeline:
         return None

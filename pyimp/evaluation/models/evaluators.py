@@ -133,3 +133,13 @@ def first_largest(scores: np.ndarray) -> np.ndarray:
         np.maximum(label, (scores[..., code] > best) * code, out=label)
         np.maximum(best, scores[..., code], out=best)
     return label
+
+
+def exact_step(bound: Any) -> Any:
+    """Return the step of a grid on which sums up to `bound` are exact in any order, so that ties stay."""
+    return np.ldexp(1.0, np.maximum(np.frexp(bound)[1] - 52, -1074))
+
+
+def writable(*arrays: np.ndarray) -> list[np.ndarray]:
+    """Return arrays for a kernel, which would compile again for the read-only ones that workers receive."""
+    return [np.require(each, requirements=["C", "W", "E"]) for each in arrays]

@@ -60,6 +60,10 @@ class Model:
     insider : function or None
         Given a table, the outputs wanted and the number of rows to predict, it returns an evaluator that
         knows the model's insides, or None.
+    absent : float
+        What it reads in a cell that a sparse matrix does not store.
+    ignores : function or None
+        It marks the columns without which the learner would have fitted the same model.
     recognises : function or None
         Given a table, it says whether the model shows that it was fitted on some of those rows.
     peers : list
@@ -82,6 +86,8 @@ class Model:
     plain: Callable[[Any], Any] | None = None
     doubt: str | None = None
     insider: Callable[[Table, Collection[Output], int], Insider | None] | None = None
+    absent: float = 0.0
+    ignores: Callable[[], np.ndarray] | None = None
     recognises: Callable[[Table], bool] | None = None
     peers: Sequence[Any] = ()
     thread_safe: bool = False

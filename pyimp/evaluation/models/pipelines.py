@@ -72,16 +72,33 @@ class PipelineEvaluator(Insider):
         return Replacement(columns, np.array(values), donors)
 
 
+def behind_encoding(
+    encode: Callable[[Any], np.ndarray] | None, table: Table, evaluator: Callable[[Table], Insider]
+) -> Insider | None:
+    """Return the evaluator of a model that may itself `encode` each column as one column of numbers."""
+    numbers = table if encode is None else as_table(encode(table.stack(ALL, 1, [])), "X")
+    if not numbers.is_plain():
+        return None
+    if encode is None:
+        return evaluator(table)
+    blocks = list(np.arange(table.n_columns)[:, None])
+    return PipelineEvaluator(evaluator(numbers), encode, table, numbers.data, blocks)
+
+
 def pipeline_evaluator(
     source: Any, final: Model, table: Table, wanted: Collection[Output], n_predictions: int
 ) -> Insider | None:
     """Return the evaluator of a pipeline whose steps are seen to treat each column, and each row, apart."""
     if isinstance(table, SparseTable) or table.n_rows < 3 or not final.insider:
         return None
-    prepare = functools.partial(_prepared, source)
+    steps = functools.partial(_dense_output, source, final.absent)
+    encode: Callable[[Any], np.ndarray] = _floats
     try:
-        output = prepare(table.stack(ALL, 1, []))
-        inner = final.insider(as_table(output, "X"), wanted, n_predictions)
+        given = steps(table.stack(ALL, 1, []))
+        inner = final.insider(as_table(given, "X"), wanted, n_predictions)
+        if isinstance(inner, PipelineEvaluator):
+            encode, inner = inner.prepare, inner.inner
+        prepare, output = lambda data: encode(steps(data)), encode(given)
         origin = _origins(prepare, table, output) if inner else None
     except Exception:  # A step may need all rows, or give text. Other faults recur on the plain way.
         return None
@@ -94,11 +111,19 @@ def pipeline_evaluator(
     return PipelineEvaluator(inner, prepare, table, output, np.split(order, ends)[1:-1])
 
 
-def _prepared(source: Any, data: Any) -> np.ndarray:
+def _dense_output(source: Any, absent: float, data: Any) -> Any:
     output = transformed(source, data)
-    if sparse.issparse(output) and np.prod(output.shape) <= _MOST_CELLS:
-        output = output.toarray()
-    return np.asarray(output, dtype=np.float64)
+    if not sparse.issparse(output):
+        return output
+    if np.prod(output.shape) > _MOST_CELLS:
+        raise MemoryError
+    dense, stored = np.full(output.shape, absent), output.tocoo()
+    dense[stored.row, stored.col] = stored.data
+    return dense
+
+
+def _floats(data: Any) -> np.ndarray:
+    return np.asarray(data, dtype=np.float64)
 
 
 def _differs(one: np.ndarray, other: np.ndarray) -> np.ndarray:

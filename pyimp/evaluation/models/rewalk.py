@@ -1,21 +1,79 @@
 """Tree ensembles under replaced columns: only the paths that change are walked again."""
 
+import functools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
-from pyimp._runtime.kernels import inlined, lean_kernel
+from pyimp._runtime.kernels import inlined, instruction, lean_kernel, pick
 from pyimp._runtime.memory import chunks
 from pyimp.evaluation.models.data import Replacement, Table
-from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Head, Insider, Outputs
+from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Head, Insider, Outputs, exact_step, writable
 from pyimp.trees.table import TreeSum
 
 MAX_SHUFFLES = 32  # The shuffles of one walk are the bits of an integer.
-_ROWS = 1024  # Rows walked together: enough to repay bringing a deep tree into the cache.
+_ROWS = 128, 1024  # Rows walked together: few stay in the cache, and many repay bringing in a large tree.
 _WALKS = 2**20  # Pairs of a row and a tree in one call of the kernel, so that Ctrl-C is heard.
 _NONE = 2**32 - 1  # The -1 of a node table, once unsigned. Unsigned indices need no check of their sign.
+_LANES = 16  # Shuffles in one vector instruction. It may reach past a row's last, so arrays end in a margin.
+_VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
+
+
+def _lanes_at(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _LANES)(None))
+
+
+@instruction
+def _left_lanes(typing: Any, array: Any, start: Any, threshold: Any, missing_left: Any) -> Any:
+    """Return a bit for each of the values from the flat position `start` on: whether it goes left."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        own = builder.load(_lanes_at(context, builder, array, *values[:2]), align=8)
+        cut = _spread(builder, values[2])
+        sides = builder.fcmp_unordered("<=", own, cut), builder.fcmp_ordered("<=", own, cut)
+        bits = builder.select(values[3], *(builder.bitcast(each, ir.IntType(_LANES)) for each in sides))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(array, types.intp, types.float64, types.boolean), lower
+
+
+@instruction
+def _add_to_lanes(typing: Any, array: Any, start: Any, change: Any, bits: Any) -> Any:
+    """Add `change` to those values from the flat position `start` on whose bit is set."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place, bits = (
+            _lanes_at(context, builder, array, *values[:2]),
+            builder.trunc(values[3], ir.IntType(_LANES)),
+        )
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), _LANES))
+        added = builder.select(flags, _spread(builder, values[2]), _VECTOR(None))
+        builder.store(builder.fadd(builder.load(place, align=8), added), place, align=8)
+
+    return types.void(array, types.intp, types.float64, types.int64), lower
+
+
+def _with_margin(*shape: int) -> np.ndarray:
+    return np.zeros(math.prod(shape) + _LANES)[:-_LANES].reshape(shape)
+
+
+class Sets(NamedTuple):
+    """Cuts on categories: the code k goes left if ``members[start + k]``. Other nodes have the `size` 0."""
+
+    start: np.ndarray
+    size: np.ndarray
+    members: np.ndarray
 
 
 class _Nodes(NamedTuple):
@@ -44,22 +102,36 @@ class _Work(NamedTuple):
 
 
 @inlined
-def _side(nodes: _Nodes, node: int, value: float) -> np.uint32:
+def _side(nodes: _Nodes, sets: Sets | None, node: int, value: float) -> np.uint32:
     is_left = (value <= nodes.threshold[node]) | ((value != value) & nodes.missing_left[node])
+    if sets is not None:
+        is_code = (value >= 0) & (value < sets.size[node])
+        is_left |= is_code & sets.members[np.uint64(sets.start[node] + np.int64(pick(is_code, value, 0.0)))]
     return np.uint32(is_left ^ True)
 
 
 @inlined
-def _left_shuffles(nodes: _Nodes, node: int, replaced: np.ndarray, row: int, slot: int) -> int:
-    bits, threshold, missing_left = 0, nodes.threshold[node], nodes.missing_left[node]
-    for shuffle in range(replaced.shape[2]):
-        value = replaced[row, slot, shuffle]
-        bits |= ((value <= threshold) | ((value != value) & missing_left)) << shuffle
+def _left_shuffles(
+    nodes: _Nodes, sets: Sets | None, node: int, replaced: np.ndarray, row: int, slot: int
+) -> int:
+    """Return the shuffles that go left. Bits beyond the last shuffle mean nothing."""
+    count = replaced.shape[2]
+    if sets is not None and sets.size[node]:
+        bits = 0
+        for shuffle in range(count):
+            bits |= (_side(nodes, sets, node, replaced[row, slot, shuffle]) == 0) << shuffle
+        return bits
+    start, threshold = (row * replaced.shape[1] + slot) * count, nodes.threshold[node]
+    bits = _left_lanes(replaced, start, threshold, nodes.missing_left[node])
+    if count > _LANES:
+        bits |= _left_lanes(replaced, start + _LANES, threshold, nodes.missing_left[node]) << _LANES
     return bits
 
 
 @inlined
-def _walk_intact(nodes: _Nodes, root: int, X: np.ndarray, replaced: np.ndarray, work: _Work) -> int:
+def _walk_intact(
+    nodes: _Nodes, sets: Sets | None, root: int, X: np.ndarray, replaced: np.ndarray, work: _Work
+) -> int:
     """Take the rows to their leaves, starting a detour wherever shuffles part from them; count those."""
     owner, slot, leaf, on_path, forks, detours, walking = work
     children, n_owners, n_detours = nodes.children, on_path.shape[1], 0
@@ -73,7 +145,7 @@ def _walk_intact(nodes: _Nodes, root: int, X: np.ndarray, replaced: np.ndarray, 
         for position in range(n_walking):
             at, fork = walking[position], np.uint32(n_forks)
             node = leaf[at]
-            side = _side(nodes, node, X[at, nodes.feature[node]])
+            side = _side(nodes, sets, node, X[at, nodes.feature[node]])
             leaf[at], walking[np.uint32(count)] = children[node, side], at
             count += children[children[node, side], 0] != _NONE
             forks[fork, 0], forks[fork, 1], forks[fork, 2] = at, node, side
@@ -87,7 +159,7 @@ def _walk_intact(nodes: _Nodes, root: int, X: np.ndarray, replaced: np.ndarray, 
             )
             mine = owner[nodes.feature[node]]
             # With side 0 the shuffles that part are the complement of those going left.
-            lefts = _left_shuffles(nodes, node, replaced, at, slot[nodes.feature[node]])
+            lefts = _left_shuffles(nodes, sets, node, replaced, at, slot[nodes.feature[node]])
             bits = on_path[at, mine] & (lefts ^ (np.int64(side) - 1))
             on_path[at, mine] ^= bits
             detours[new, 0], detours[new, 1] = at, children[node, np.uint32(side == 0)]
@@ -97,7 +169,9 @@ def _walk_intact(nodes: _Nodes, root: int, X: np.ndarray, replaced: np.ndarray, 
 
 
 @inlined
-def _walk_detours(nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, work: _Work, n_detours: int) -> int:
+def _walk_detours(
+    nodes: _Nodes, sets: Sets | None, X: np.ndarray, replaced: np.ndarray, work: _Work, n_detours: int
+) -> int:
     """Take the detours to their leaves, dividing them at cuts on their own columns; count them again."""
     children, detours, walking, started, count = nodes.children, work.detours, work.walking, 0, 0
     while count or started < n_detours:
@@ -109,10 +183,10 @@ def _walk_detours(nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, work: _Wor
             detour = walking[position]
             row, node, who = detours[detour, 0], detours[detour, 1], detours[detour, 2]
             column = nodes.feature[node]
-            side = _side(nodes, node, X[row, column])
+            side = _side(nodes, sets, node, X[row, column])
             if work.owner[column] == who:
                 bits, new = detours[detour, 3], np.uint32(n_detours)
-                lefts = bits & _left_shuffles(nodes, node, replaced, row, work.slot[column])
+                lefts = bits & _left_shuffles(nodes, sets, node, replaced, row, work.slot[column])
                 detours[new, 0], detours[new, 1] = row, children[node, 1]
                 detours[new, 2], detours[new, 3] = who, bits ^ lefts
                 n_detours += (lefts != 0) & (lefts != bits)
@@ -122,9 +196,15 @@ def _walk_detours(nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, work: _Wor
     return n_detours
 
 
-@lean_kernel
+@inlined
 def _rewalk(
-    nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, totals: np.ndarray, changes: np.ndarray, work: _Work
+    nodes: _Nodes,
+    sets: Sets | None,
+    X: np.ndarray,
+    replaced: np.ndarray,
+    totals: np.ndarray,
+    changes: np.ndarray,
+    work: _Work,
 ) -> None:
     """Add each tree's leaf to `totals`, and to `changes` what each replacement and shuffle alters.
 
@@ -132,9 +212,10 @@ def _rewalk(
     waits for the last or branches on the data, so the processor overlaps many of them.
     """
     value, leaf, detours = nodes.value, work.leaf, work.detours
+    _, n_owners, n_outputs, count = changes.shape
     for tree in range(len(nodes.roots)):
-        n_detours = _walk_intact(nodes, nodes.roots[tree], X, replaced, work)
-        n_detours = _walk_detours(nodes, X, replaced, work, n_detours)
+        n_detours = _walk_intact(nodes, sets, nodes.roots[tree], X, replaced, work)
+        n_detours = _walk_detours(nodes, sets, X, replaced, work, n_detours)
         for output in range(value.shape[1]):
             target = np.uint32(nodes.first_output[tree] + output)
             for row in range(len(X)):
@@ -142,8 +223,30 @@ def _rewalk(
             for detour in range(n_detours):
                 at, who, bits = detours[detour, 0], detours[detour, 2], np.int64(detours[detour, 3])
                 change = value[detours[detour, 1], output] - value[leaf[at], output]
-                for shuffle in range(replaced.shape[2]):
-                    changes[at, who, target, shuffle] += change * ((bits >> shuffle) & 1)
+                start = ((at * n_owners + who) * n_outputs + target) * count
+                _add_to_lanes(changes, start, change, bits)
+                if count > _LANES:
+                    _add_to_lanes(changes, start + _LANES, change, bits >> _LANES)
+
+
+@lean_kernel
+def _rewalk_numbers(
+    nodes: _Nodes, X: np.ndarray, replaced: np.ndarray, totals: np.ndarray, changes: np.ndarray, work: _Work
+) -> None:
+    _rewalk(nodes, None, X, replaced, totals, changes, work)
+
+
+@lean_kernel
+def _rewalk_sets(
+    sets: Sets,
+    nodes: _Nodes,
+    X: np.ndarray,
+    replaced: np.ndarray,
+    totals: np.ndarray,
+    changes: np.ndarray,
+    work: _Work,
+) -> None:
+    _rewalk(nodes, sets, X, replaced, totals, changes, work)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,10 +259,13 @@ class Arithmetic:
         What a feature is rounded to.
     divisor : int
         What the sum of the leaves is divided by.
+    sets : Sets or None
+        The cuts on categories, whose thresholds are not read.
     """
 
     precision: type = np.float64
     divisor: int = 1
+    sets: Sets | None = None
 
 
 class TreeEvaluator(Insider):
@@ -171,23 +277,24 @@ class TreeEvaluator(Insider):
         self.head, self.table, self.arithmetic, self.leaves = head, table, arithmetic, trees.nodes.value
         self.capacity = max(512, UPDATE_CELLS // len(trees.offset))
         nodes = trees.nodes
-        # On this grid every sum is exact in any order, so tied votes and equal scores stay tied.
         # Responses may differ in their units, so each has a grid of its own.
         axis = 0 if "value" in head.wanted and nodes.value.shape[1] > 1 else None
         peak = np.abs(nodes.value).max(axis, initial=0)
-        bound = len(nodes.roots) * peak + np.abs(trees.offset).max()
-        step = np.ldexp(1.0, np.maximum(np.frexp(bound)[1] - 52, -1074))
+        step = exact_step(len(nodes.roots) * peak + np.abs(trees.offset).max())
         self.offset = np.rint(trees.offset / step) * step
         self.nodes = _Nodes(
             np.maximum(nodes.feature, 0).astype(np.uint32),
-            nodes.threshold,
+            nodes.threshold
+            if arithmetic.sets is None
+            else np.where(arithmetic.sets.size, np.nan, nodes.threshold),
             nodes.missing_left,
             np.column_stack([nodes.left, nodes.right]).astype(np.uint32),
             np.rint(nodes.value / step) * step,
             nodes.roots.astype(np.uint32),
             trees.column.astype(np.uint32),
         )
-        self.block = max(1, min(_ROWS, _WALKS // max(1, len(nodes.roots))))
+        n_trees = max(1, len(nodes.roots))
+        self.block = max(1, min(int(np.clip(len(nodes.left) // n_trees // 4, *_ROWS)), _WALKS // n_trees))
         # Leaves that share a vote among classes can tie in ways that the grid does not keep: 3 x 1/3 and 1.
         is_vote = head.link == "identity" and "value" not in head.wanted
         shares_votes = is_vote and np.any((nodes.value != 0) & (nodes.value != peak))
@@ -236,20 +343,22 @@ class TreeEvaluator(Insider):
                 np.concatenate([each.values for each in replacements]).transpose(2, 0, 1)
             )
         totals = np.tile(self.offset, (len(X), 1))
-        changes = np.zeros((len(X), len(replacements), len(self.offset), replaced.shape[2]))
+        changes = _with_margin(len(X), len(replacements), len(self.offset), replaced.shape[2])
         # A row has at most one detour for each replacement and shuffle. Lists are written one past their end.
         size = min(self.block, len(X))
         most = size * max(1, len(replacements) * replaced.shape[2]) + 1
         shapes = [size, (size, len(replacements)), (size + 1, 3), (most, 4), most]
         work = _Work(owner, slot, *(np.empty(shape, dtype=np.uint32) for shape in shapes))
-        # Worker processes receive read-only arrays, for which the kernel would be compiled again.
-        nodes = _Nodes(*(np.require(each, requirements=["C", "W", "E"]) for each in nodes))
+        nodes, sets = _Nodes(*writable(*nodes)), self.arithmetic.sets
+        walk = functools.partial(_rewalk_sets, Sets(*writable(*sets))) if sets else _rewalk_numbers
         for part in chunks(len(X), size):
-            _rewalk(nodes, X[part], replaced[part], totals[part], changes[part], work)
+            walk(nodes, X[part], replaced[part], totals[part], changes[part], work)
         return totals, changes
 
     def _rounded(self, values: np.ndarray) -> np.ndarray:
-        return np.array(values.astype(self.arithmetic.precision, copy=False), dtype=np.float64, order="C")
+        rounded = _with_margin(*values.shape)
+        rounded[...] = values.astype(self.arithmetic.precision, copy=False)
+        return rounded
 
 
 def _disjoint_runs(replacements: Iterable[Replacement]) -> Iterator[list[Replacement]]:

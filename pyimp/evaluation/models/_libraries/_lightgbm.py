@@ -1,5 +1,6 @@
 """LightGBM's boosters and estimators."""
 
+import collections
 import functools
 import re
 from typing import Any
@@ -10,6 +11,9 @@ from pyimp.evaluation.models.data import Table
 from pyimp.evaluation.models.ensembles import (
     ROWS_PER_DUMPED_NODE,
     Ensemble,
+    categorical_columns,
+    category_coder,
+    category_sets,
     is_exactly,
     joined_trees,
     tree_evaluator,
@@ -42,6 +46,7 @@ def describe(model: Model, final: Any) -> Model:
         model = model.but(columns=None if names == [f"Column_{j}" for j in range(len(names))] else names)
     if is_exactly(source, "lightgbm", ["LGBMRegressor", "LGBMClassifier", "Booster"]):
         model = model.but(insider=functools.partial(tree_evaluator, _convert, source))
+        model = model.but(ignores=functools.partial(_ignores, booster) if model.source is final else None)
     if final is not booster and not type(final).__name__.endswith("Ranker"):
         return model
     found = re.search(r"^objective=(\w+)", booster.model_to_string(num_iteration=1), re.MULTILINE)
@@ -52,6 +57,15 @@ def describe(model: Model, final: Any) -> Model:
     # Cross-entropy takes shares as well as classes, so y has to tell.
     is_regressor = objective not in (*_DOUBTS, "cross_entropy")
     return model.but(is_regressor=is_regressor, doubt=_DOUBTS.get(objective), plain=predict)
+
+
+def _ignores(booster: Any) -> np.ndarray:
+    """Mark the columns that no tree cuts, unless the columns' number steered any random draw."""
+    text, settings = (
+        booster.model_to_string(num_iteration=1),
+        ["feature_fraction: 1", "feature_fraction_bynode: 1", "extra_trees: 0"],
+    )
+    return (booster.feature_importance(iteration=0) == 0) & all(f"[{each}]" in text for each in settings)
 
 
 def _recognises(source: Any, booster: Any, table: Table) -> bool:
@@ -71,13 +85,23 @@ def _convert(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
         return None
     text = booster.model_to_string().partition("\nend of trees")[0]  # Up to the best iteration.
 
-    def field(name: str, dtype: type = np.int64) -> np.ndarray:
-        return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype=dtype)
+    lines = collections.defaultdict(list)
+    for name, _, values in (line.partition("=") for line in text.split("\n")):
+        lines[name].append(values)
 
-    link = _LINKS.get(" ".join(field("objective", str)).partition(" num_class")[0])
+    def field(name: str, dtype: type = np.int64) -> np.ndarray:
+        return np.fromstring(" ".join(lines[name]).strip(), dtype, sep=" ")
+
+    link = _LINKS.get(" ".join(lines["objective"]).partition(" num_class")[0])
     # The bits of a decision: 1 categorical, 2 missing goes left, 4 zero is missing, 8 NaN is missing.
     decision, n_leaves = field("decision_type"), field("num_leaves")
-    if link is None or np.any(decision & 5) or field("is_linear").any():
+    columns, categories = categorical_columns(table), booster.pandas_categorical or []
+    if (
+        link is None
+        or np.any(decision & 4)
+        or field("is_linear").any()
+        or len(columns) not in (0, len(categories))
+    ):
         return None
     # A tree lists its cuts, then its leaves; the child ~k is leaf k.
     sizes, n_cuts = 2 * n_leaves - 1, n_leaves - 1
@@ -93,6 +117,11 @@ def _convert(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
     )
     missing_left = threshold >= 0  # NaN counts as 0 at a cut that never met any.
     missing_left[is_cut] = np.where(decision & 8, decision & 2, missing_left[is_cut])
+    is_set = is_cut.copy()
+    is_set[is_cut] = decision & 1
+    missing_left[is_set] = False
+    widths = np.diff(field("cat_boundaries"))  # Each tree's start again from 0.
+    sets = category_sets(is_set, widths[widths > 0], field("cat_threshold"))
     joined = joined_trees(
         sizes,
         np.arange(len(sizes)) % n_outputs,
@@ -106,4 +135,7 @@ def _convert(model: Any, table: Table, n_predictions: int) -> Ensemble | None:
     )
     # LightGBM turns an array of integers into float32.
     is_rounded = isinstance(table.data, np.ndarray) and table.data.dtype.kind != "f"
-    return Ensemble(joined, Arithmetic(np.float32 if is_rounded else np.float64), link)
+    arithmetic = Arithmetic(np.float32 if is_rounded else np.float64, sets=sets)
+    return Ensemble(
+        joined, arithmetic, link, encode=category_coder(dict(zip(columns, categories, strict=False)))
+    )

@@ -17,7 +17,7 @@ from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pyimp.evaluation.models.data import ALL, SparseTable, Table, as_table
-from pyimp.evaluation.models.ensembles import Ensemble, joined_trees, tree_evaluator
+from pyimp.evaluation.models.ensembles import Ensemble, category_sets, joined_trees, tree_evaluator
 from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output
 from pyimp.evaluation.models.linear import LinearEvaluator
 from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves, keeps_rows
@@ -143,7 +143,8 @@ def _leaves(model: Any, data: Any, in_bag: bool) -> Iterator[tuple[np.ndarray, n
 
 def _fills_histogram_leaves(model: Any, data: Any) -> bool:
     table = as_table(data, "X")
-    converted = _histogram_boosting(model, table, 2**62) if table.numeric.all() else None
+    is_numeric = table.numeric.all() and model.is_categorical_ is None
+    converted = _histogram_boosting(model, table, 2**62) if is_numeric else None
     if converted is None:
         return False
     nodes, trees = (
@@ -164,6 +165,8 @@ def _insider(model: Any, table: Table, wanted: Collection[Output], n_predictions
     convert = _own_trees if "tree_sum" in vars(type(model)) else _CONVERTERS.get(type(model))
     if convert:
         return tree_evaluator(convert, model, table, wanted, n_predictions)
+    if not table.is_plain():
+        return None
     if type(model) in (SVC, NuSVC, SVR, NuSVR):
         return _kernel_machine(model, table, wanted)
     if type(model) in (MLPClassifier, MLPRegressor):
@@ -268,12 +271,22 @@ def _histogram_boosting(model: Any, table: Table, n_predictions: int) -> Ensembl
     # These trees have no public view. If their layout changes, the plain path takes over: here, or in
     # the audit.
     try:
-        trees = [each.nodes for iteration in model._predictors for each in iteration]
-        if model.is_categorical_ is not None or n_predictions < len(trees[0]):
+        predictors = [each for iteration in model._predictors for each in iteration]
+        trees, is_category = [each.nodes for each in predictors], model.is_categorical_
+        if n_predictions < len(trees[0]):
             return None
         nodes, n_outputs = np.concatenate(trees, dtype=trees[0].dtype), model.n_trees_per_iteration_
         left = np.where(nodes["is_leaf"], LEAF, nodes["left"].astype(np.int64))
-        arrays = nodes["feature_idx"], nodes["num_threshold"], left, nodes["right"], nodes["value"]
+        # Its encoder puts the categorical columns first.
+        order = (
+            np.arange(model.n_features_in_)
+            if is_category is None
+            else np.argsort(~is_category, kind="stable")
+        )
+        words = np.concatenate([each.raw_left_cat_bitsets for each in predictors])
+        sets = category_sets(nodes["is_categorical"] > nodes["is_leaf"], words.shape[1], words.ravel())
+        preprocess = model._preprocess_X
+        arrays = order[nodes["feature_idx"]], nodes["num_threshold"], left, nodes["right"], nodes["value"]
         joined = joined_trees(
             [len(each) for each in trees],
             np.arange(len(trees)) % n_outputs,
@@ -283,7 +296,8 @@ def _histogram_boosting(model: Any, table: Table, n_predictions: int) -> Ensembl
         )
     except (AttributeError, IndexError, TypeError, ValueError):
         return None
-    return Ensemble(joined, Arithmetic(), *_link_and_margin(model, n_outputs))
+    encode = None if is_category is None else lambda data: preprocess(data, reset=False)[:, order.argsort()]
+    return Ensemble(joined, Arithmetic(sets=sets), *_link_and_margin(model, n_outputs), encode)
 
 
 _CONVERTERS: dict[type, Callable[[Any, Table, int], Ensemble | None]] = {

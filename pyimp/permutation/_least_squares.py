@@ -1,0 +1,73 @@
+"""The refits of least squares and ridge regression, by algebra."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from pyimp.evaluation.models.data import ALL, SparseTable
+from pyimp.permutation._refits import Refitter
+from pyimp.permutation._splits import Split
+
+_MOST_COLUMNS = 2000
+
+
+def closed_form(
+    refitter: Refitter, splits: Sequence[Split], features: Sequence[np.ndarray]
+) -> np.ndarray | None:
+    """Return the predictions of the tested rows with all features, and then without each.
+
+    None for any other learner, and for columns that are all but collinear.
+    """
+    learner, table = refitter.learner, refitter.rows.table
+    *before, final = list(learner) if type(learner) is Pipeline else [learner]
+    is_plain = type(final) in (LinearRegression, Ridge) and final.fit_intercept and not final.positive
+    alpha = getattr(final, "alpha", 0.0)
+    if (
+        not is_plain
+        or not isinstance(alpha, int | float)
+        or list(map(type, before)) not in ([], [StandardScaler])
+    ):
+        return None
+    if isinstance(table, SparseTable) or table.n_columns > _MOST_COLUMNS or not table.is_plain():
+        return None
+    X, Y, parts = table.numbers(ALL), np.reshape(refitter.y, (table.n_rows, -1)), []
+    if Y.dtype.kind not in "biuf":
+        return None
+    for train, test in splits:
+        own, weights = X[train], refitter.rows.weights[train]
+        weights = weights if np.ptp(weights) else np.ones(len(train))
+        centre, level = weights @ own / weights.sum(), weights @ Y[train] / weights.sum()
+        penalty = alpha * own.var(axis=0) if before else np.full(len(centre), alpha)
+        own -= centre
+        weighted = own.T * weights
+        inverse = _inverse(weighted @ own + np.diag(penalty), 1e-24 * weights.sum() * centre**2)
+        if inverse is None:
+            return None
+        parts.append(
+            _left_out(X[test] - centre, inverse, inverse @ (weighted @ (Y[train] - level)), features) + level
+        )
+    return np.concatenate(parts, axis=1)
+
+
+def _inverse(scatter: np.ndarray, rounding: np.ndarray) -> np.ndarray | None:
+    """Return the inverse, unless a column's scatter is mere `rounding`, or the matrix is near singular."""
+    if not np.all(scatter.diagonal() > rounding):
+        return None
+    scale = np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
+    eigenvalues, vectors = np.linalg.eigh(scatter / scale)
+    return vectors / eigenvalues @ vectors.T / scale if eigenvalues[0] > 1e-9 * eigenvalues[-1] else None
+
+
+def _left_out(
+    X: np.ndarray, inverse: np.ndarray, coef: np.ndarray, features: Sequence[np.ndarray]
+) -> np.ndarray:
+    """With P the `inverse`, leaving out the set S takes ``P[:, S] @ inv(P[S, S]) @ coef[S]`` from `coef`."""
+    first, taken = [own[0] for own in features], np.zeros((1 + len(features), *coef.shape))
+    taken[1:] = (inverse / inverse.diagonal()).T[first, :, None] * coef[first, None]
+    for at, own in enumerate(features, 1):
+        if len(own) > 1:
+            taken[at] = inverse[:, own] @ np.linalg.solve(inverse[np.ix_(own, own)], coef[own])
+    return X @ (coef - taken)

@@ -1,0 +1,96 @@
+"""Boosters that cut on categories give, through their evaluators, what their own `predict` gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from tests.permutation.support import assert_equals_plain
+
+lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
+
+XGB = {"n_estimators": 8, "max_depth": 4, "n_jobs": 1, "enable_categorical": True}
+LGBM = {
+    "n_estimators": 8,
+    "num_leaves": 12,
+    "verbose": -1,
+    "n_jobs": 1,
+    "min_data_per_group": 5,
+    "cat_smooth": 1,
+}
+BOOSTERS = [
+    lightgbm.LGBMRegressor(**LGBM),
+    lightgbm.LGBMClassifier(**LGBM),
+    xgboost.XGBRegressor(**XGB),
+    xgboost.XGBClassifier(**XGB),
+    HistGradientBoostingRegressor(max_iter=8),
+    HistGradientBoostingClassifier(max_iter=8),
+]
+
+
+def sample(model, seed, n_towns=70):
+    """Return a number with ties, 70 towns, 3 sizes and an ordered grade. New rows have more gaps."""
+    rng, n = np.random.default_rng(seed), 900
+    dose, town, size, grade = rng.normal(size=n).round(1), *rng.integers([n_towns, 3, 5], size=(n, 3)).T
+    y = dose * (size - 0.5) + 2 * np.sin(town**2) + grade % 2 + rng.normal(size=n) / 4
+    frame = pd.DataFrame(
+        {
+            "dose": dose,
+            "town": pd.Categorical([f"town {each}" for each in town]),
+            "size": pd.Categorical(10 * size - 10),
+            "grade": pd.Categorical.from_codes(grade, list("edcba"), ordered=True),
+        }
+    ).mask(rng.random((n, 4)) < (0.1, 0.1, 0, 0.1 * seed))
+    if seed:
+        frame["town"] = frame.town.cat.reorder_categories(frame.town.cat.categories[::-1])
+    return frame, np.digitize(y, [-1, 1]) if is_classifier(model) else y
+
+
+def check(model, X, y, **options):
+    assert_equals_plain(model, X, y, "trees", atol=1e-5 if "XGB" in repr(model) else 1e-10, **options)
+
+
+@pytest.mark.parametrize("behind_steps", [False, True])
+@pytest.mark.parametrize("booster", BOOSTERS, ids=lambda value: type(value).__name__)
+def test_pandas_categories_agree_in_another_order_with_gaps_and_new_ones(booster, behind_steps):
+    model = clone(booster)
+    if behind_steps:
+        steps = make_column_transformer(("passthrough", ["size", "town"]), (StandardScaler(), ["dose"]))
+        model = make_pipeline(steps.set_output(transform="pandas"), model)
+    n_towns = 60 if isinstance(booster, xgboost.XGBModel) else 80  # XGBoost refuses new categories.
+    check(model.fit(*sample(model, 0)), *sample(model, 1, n_towns), n_repeats=18)
+
+
+@pytest.mark.parametrize("booster", BOOSTERS[::2], ids=lambda value: type(value).__name__)
+def test_values_from_the_training_rows_agree(booster):
+    (X_train, y_train), (X, y) = sample(booster, 0), sample(booster, 1)
+    check(clone(booster).fit(X_train, y_train), X, y, conditional=True, X_train=X_train, n_repeats=3)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (lightgbm.LGBMRegressor(**LGBM), {"categorical_feature": [1, 2]}),
+        (xgboost.XGBRegressor(**XGB, feature_types=["q", "c", "c", "q"]), {}),
+        (HistGradientBoostingRegressor(max_iter=8, categorical_features=[1, 2]), {}),
+    ],
+)
+def test_codes_in_an_array_agree_when_they_are_negative_or_new(model, options):
+    frame, y = sample(model, 0)
+    X = frame.apply(
+        lambda each: each if each.name == "dose" else each.cat.codes.replace(-1, np.nan)
+    ).to_numpy()
+    model.fit(X, y, **options)
+    new = X.copy()
+    new[::9, 1], new[1::9, 1], new[2::9, 1], new[3::9, 2] = -2, 75, 1e6, np.nan
+    check(model, new, y)
+
+
+def test_xgboost_reads_what_a_sparse_encoding_leaves_out_as_missing():
+    steps = make_column_transformer((OneHotEncoder(), ["town", "size"]), ("passthrough", ["dose"]))
+    model = make_pipeline(steps, xgboost.XGBRegressor(**XGB))
+    check(model.fit(*sample(model, 0)), *sample(model, 1))
