@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyimp._runtime.kernels import kernel
+from pyimp._runtime.kernels import kernel, pick
 
 
 @kernel
@@ -42,6 +42,46 @@ def _add_pairs(
             sums[1, row] += lower
 
 
+@kernel
+def _agreeing_at_once(
+    risk: np.ndarray, order: np.ndarray, event: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the weight of the other class that each row is ranked rightly against, in one pass over ties."""
+    agreeing, of_events = np.empty(risk.shape), weights * event
+    all_events = of_events.sum()
+    for each in range(len(risk)):
+        own, rows, start, events, others = risk[each], order[each], 0, all_events, 0.0
+        while start < len(rows):
+            stop, tied_events, tied_others = start, 0.0, 0.0
+            while stop == start or (stop < len(rows) and own[rows[stop]] == own[rows[start]]):
+                tied_events += of_events[rows[stop]]
+                tied_others += weights[rows[stop]] - of_events[rows[stop]]
+                stop += 1
+            for place in range(start, stop):
+                row = rows[place]
+                agreeing[each, row] = pick(event[row], others + tied_others / 2, events - tied_events / 2)
+            start, events, others = stop, events - tied_events, others + tied_others
+    return agreeing
+
+
+def _pairs(
+    risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weight of the rows that each row compares with and, in each set, agrees with."""
+    if not np.ptp(time):
+        risk = np.array(risk, dtype=np.float64, order="C")
+        compared = np.where(event, weights @ ~event, weights @ event)
+        return compared, _agreeing_at_once(risk, risk.argsort(axis=1), event, weights)
+    level = 2 * np.unique(time, return_inverse=True)[1] + ~event  # At one time, events come first.
+    early, everyone = np.argsort(level), np.ones(len(level), dtype=bool)
+    late, sums = early[::-1].copy(), np.zeros((len(risk), 2, len(level)))
+    for each, own in zip(risk, sums, strict=True):
+        ranks = np.unique(each, return_inverse=True)[1]
+        _add_pairs(late, level, ranks, everyone, event, weights, own)
+        _add_pairs(early, level, ranks.max() - ranks, event, everyone, weights, own)
+    return sums[0, 0], sums[:, 1]
+
+
 def concordance(risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return Harrell's concordance plus each row's influence on it, whose weighted mean is 0.
 
@@ -59,22 +99,14 @@ def concordance(risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: 
     >>> concordance(np.array([[0.1, 0.4, 0.35, 0.8]]), np.zeros(4), event, weights) @ weights
     array([0.75])
     """
-    level = 2 * np.unique(time, return_inverse=True)[1] + ~event  # At one time, events come first.
-    early, everyone = np.argsort(level), np.ones(len(level), dtype=bool)
-    late, event, weights = early[::-1].copy(), event.copy(), weights.copy()
-    values = np.empty(risk.shape)
-    for each, own in zip(risk, values, strict=True):
-        ranks, sums = np.unique(each, return_inverse=True)[1], np.zeros((2, len(level)))
-        _add_pairs(late, level, ranks, everyone, event, weights, sums)
-        _add_pairs(early, level, ranks.max() - ranks, event, everyone, weights, sums)
-        pairs, agreeing = sums @ weights
-        if not pairs:
-            raise ValueError(
-                "No two rows can be compared: the concordance needs an event while another row is at risk, "
-                "and the AUC needs rows of every class."
-            )
-        own[:] = agreeing / pairs + 2 * (sums[1] - agreeing / pairs * sums[0]) / pairs
-    return values
+    compared, agreeing = _pairs(risk, time, event.copy(), weights.copy())
+    if not (pairs := compared @ weights):
+        raise ValueError(
+            "No two rows can be compared: the concordance needs an event while another row is at risk, "
+            "and the AUC needs rows of every class."
+        )
+    index = (agreeing * weights).sum(axis=1, keepdims=True) / pairs  # BLAS may round equal sets unequally.
+    return index + (agreeing - index * compared) * (2 / pairs)
 
 
 def _has_pairs(time: np.ndarray, event: np.ndarray) -> bool:
