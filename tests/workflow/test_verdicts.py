@@ -55,6 +55,16 @@ def test_the_selection_ignores_the_test_samples_and_leads_the_printout(run, data
     assert repr(result).splitlines()[1].startswith(f"Test accuracy {result.selected['acc'][0]:.3g},")
 
 
+def test_the_printout_gives_the_balanced_accuracy_of_unequal_classes(run, data):
+    """The default weights trade plain accuracy for it, so a good model can fall below the majority class."""
+    result = run(y=data.weights["samples"][:, 0] > 0.8, nfac=[1, 2], method="RDA")
+
+    counts = result.confusion().to_numpy()
+    balanced = np.mean(np.diag(counts) / counts.sum(axis=1))
+    assert f"(balanced accuracy) it is {balanced:.3g}, against 0.5 by chance" in repr(result)
+    assert "by chance" not in repr(run(y=np.arange(80) % 2, method="RDA"))
+
+
 def test_methods_are_compared_by_one_kind_of_error(run, data):
     """PLR tunes by an error that weighs rare classes up, which would lose to the others' plain one."""
     y = data.weights["samples"][:, 0] + np.random.default_rng(0).normal(size=80) > 1.5

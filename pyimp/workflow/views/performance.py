@@ -15,6 +15,8 @@ from pyimp.workflow.views.hints import order_hints
 if TYPE_CHECKING:
     from pyimp.workflow._result import CPFAResult
 
+_UNEQUAL_CLASSES = 1.25  # The largest class over the smallest.
+
 
 def best(result: "CPFAResult", metric: str, statistic: str) -> tuple[int, str]:
     """Return the choice of `CPFAResult.best`."""
@@ -111,6 +113,7 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
         f"cpfa with {type(first.features[result.nfac[0]].model).__name__}: {len(result.replications)} "
         f"replication(s), {len(first.train)} training and {len(first.test)} test samples",
         _selected_line(result, table[task.reference].iloc[0]),
+        *_balanced_line(result),
         task.describe(result.y),
         *hints(result),
         *fit_problems(result.replications),
@@ -122,9 +125,8 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
     table = table[["nfac", "method", "mean", "sd", task.reference]].rename(columns={"mean": name})
     if isinstance(task, Classes):
         truth = np.concatenate([result.y[test] for _, test in result.splits])
-        hits = np.concatenate(result.predicted, axis=-1) == truth
-        recalls = [hits[..., truth == code].mean(axis=-1) for code in np.unique(truth)]
-        table = table.assign(balanced_accuracy=np.mean(recalls, axis=0).ravel()).round(3)
+        balanced = _balanced_accuracy(truth, np.concatenate(result.predicted, axis=-1))
+        table = table.assign(balanced_accuracy=balanced.ravel()).round(3)
     else:
         table = table.assign(r2=summary.loc[summary["metric"] == "r2", "mean"].to_numpy().round(3))
     return "\n".join(lines), table.sort_values(
@@ -154,6 +156,26 @@ def _selected_line(result: "CPFAResult", reference: float) -> str:
         return line
     commonest = f"nfac={nfac} and {method} in {times} of {len(table)}"
     return f"{line}, with the model chosen on the training samples ({commonest})"
+
+
+def _balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    hits = predicted == truth
+    return np.mean([hits[..., truth == code].mean(axis=-1) for code in np.unique(truth)], axis=0)
+
+
+def _balanced_line(result: "CPFAResult") -> list[str]:
+    """Give the measure that the default class weights aim at, where plain accuracy would hide their skill."""
+    if not isinstance(result.task, Classes):
+        return []
+    truth, predicted = pooled(result, None, None)
+    counts = np.unique(truth, return_counts=True)[1]
+    if counts.max() < _UNEQUAL_CLASSES * counts.min():
+        return []
+    return [
+        "With all classes counted alike (balanced accuracy) it is "
+        f"{_balanced_accuracy(truth, predicted):.3g}, "
+        f"against {1 / len(counts):.3g} by chance"
+    ]
 
 
 def _flag_lines(result: "CPFAResult") -> list[str]:
