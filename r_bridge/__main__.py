@@ -6,8 +6,21 @@ import sys
 from pathlib import Path
 
 from r_bridge._references import rerecord
+from r_bridge._report import Comparison
 from r_bridge._session import RError, RUnavailableError
 from r_bridge._suite import Cases, real_cases, simulated_cases
+
+
+def _moves(report: Comparison) -> str:
+    """Say how far each default moves the answer."""
+    table = report.each_default().drop(columns="kind")
+    moved = table[table["change"].round(3) != 0]
+    lines = ["Each default set back to R's, and what that moves most:"]
+    if len(moved):
+        lines.append(moved.to_string(index=False, float_format="{:.3f}".format))
+    if still := [name for name in table["setting"].unique() if name not in set(moved["setting"])]:
+        lines.append(f"No change from: {'; '.join(still)}.")
+    return "\n".join(lines)
 
 
 def _compare(cases: Cases) -> list[str]:
@@ -21,7 +34,7 @@ def _compare(cases: Cases) -> list[str]:
             print(error, end="\n\n")
             failed.append(name)
             continue
-        print(report, end="\n\n")
+        print(report, _moves(report), sep="\n\n", end="\n\n")
         if not report.agrees:
             print(report.details.query("verdict == 'different'").to_string(index=False), end="\n\n")
             failed.append(name)

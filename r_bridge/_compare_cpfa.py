@@ -9,7 +9,6 @@ from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pyimp._input.options import as_list, check_count
 from pyimp.multiway import Constraint, FitWarning
@@ -24,8 +23,9 @@ from pyimp.workflow import (
     pficpfa,
 )
 from r_bridge._cpfa_checks import check_workflow
+from r_bridge._defaults import cpfa_answer, each_cpfa_default, shifts
 from r_bridge._replay import EXACT_METHODS, Pair
-from r_bridge._report import KNOWN, Check, Comparison, shifts, with_pyimp
+from r_bridge._report import KNOWN, Check, Comparison, with_pyimp
 from r_bridge._session import fetch, require
 
 _NOT_IN_R = {
@@ -100,15 +100,16 @@ def compare_cpfa(X: Any, y: Any, z: Any = None, *, n_refits: int = 20, **keyword
         results.append(result)
     with warnings.catch_warnings(action="ignore", category=FitWarning):
         options.update(r_compatible=False, seeds=[seed % 2**32 for seed in r_options["seeds"]], foldid=None)
-        options["nfac"] = list(plan.models)
-        default = cpfa(X, y, z, **options)
+        same_models: dict[str, Any] = options | {"nfac": list(plan.models)}
+        default = cpfa(X, y, z, **same_models)
     return Comparison(
         f"cpfa with {study.layout.model} on {len(study.y)} samples",
         checks,
         seconds,
         with_pyimp(versions),
-        _defaults(results, default, shuffling),
+        shifts(cpfa_answer(results, shuffling), cpfa_answer([default], shuffling)),
         [_OTHER_SPLITS, _APART] if len(results) > 1 else [_OTHER_SPLITS],
+        functools.partial(each_cpfa_default, (X, y, z), options, shuffling),
     )
 
 
@@ -225,20 +226,3 @@ def _run_jittered(study: Study, result: CPFAResult, options: dict[str, Any]) -> 
     rng = np.random.default_rng(0)
     values = [each * (1 + 1e-13 * rng.normal(size=each.shape)) for each in study.samples.values]
     return _run_in_r(replace(study, samples=replace(study.samples, values=values)), result, options, None)
-
-
-def _defaults(compatible: list[CPFAResult], default: CPFAResult, shuffling: dict[str, Any]) -> pd.DataFrame:
-    def named(table: pd.DataFrame) -> pd.Series:
-        return table["method"] + " with nfac=" + table["nfac"].astype(str)
-
-    def accuracy(result: CPFAResult) -> pd.Series:
-        return result.measures["acc"].groupby(named(result.measures)).mean()
-
-    def importance(result: CPFAResult) -> pd.Series:
-        # The two runs may number their components differently, so the largest importances are compared.
-        table = pficpfa(result, **shuffling).to_frame().query("metric == 'acc'")
-        return table["importance"].groupby(named(table)).max()
-
-    kinds = {"accuracy": accuracy} | ({"top importance": importance} if default.aligned else {})
-    tables = [shifts(kind, pd.concat(map(of, compatible)), of(default)) for kind, of in kinds.items()]
-    return pd.concat(tables, ignore_index=True)

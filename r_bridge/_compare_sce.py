@@ -1,6 +1,7 @@
 """Stepwise cluster trees through pyimp and through R's SCE package."""
 
 import copy
+import functools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,8 @@ from pyimp._input.options import check_count, check_flag
 from pyimp._input.tables import default_names, new_features
 from pyimp.stepwise import SCA, SCE, ClusterTrees, tree_weights, wilks_importance
 from pyimp.trees.table import LEAF
-from r_bridge._report import DIFFERENT, KNOWN, Check, Comparison, largest_gap, shifts, with_pyimp, within
+from r_bridge._defaults import each_stepwise_default, shifts, stepwise_answer
+from r_bridge._report import DIFFERENT, KNOWN, Check, Comparison, largest_gap, with_pyimp, within
 from r_bridge._session import fetch, require
 from r_bridge._stepwise import adopt_trees, node_rows
 
@@ -69,8 +71,9 @@ def compare_sce(X: Any, Y: Any, *, X_test: Any = None, ensemble: bool = True, **
         check_stepwise(model, test, record),
         {"pyimp": seconds, "R": record["seconds"]},
         with_pyimp(versions),
-        _defaults(model, default),
+        shifts(stepwise_answer(model), stepwise_answer(default)),
         ["The defaults also draw other rows and columns, so part of that is chance."] if ensemble else [],
+        functools.partial(each_stepwise_default, default, X, Y),
     )
 
 
@@ -85,20 +88,6 @@ def _run_in_r(model: SCA | SCE, test: np.ndarray, seed: int | None) -> dict[str,
         options |= dict(zip(["Ntree", "mfeature"], model.tree_features_.shape, strict=True), parallel=False)
     record = fetch("run_sce", train, pd.DataFrame(test, columns=x_names), options, seed)
     return record | {"x_names": x_names}
-
-
-def _defaults(compatible: SCA | SCE, default: SCA | SCE) -> pd.DataFrame:
-    def fit(model: Any) -> pd.Series:
-        own = model.oob_prediction_ if isinstance(model, SCE) else model.training_prediction_
-        errors, observed = pd.DataFrame(own - model.y_train_), pd.DataFrame(model.y_train_)
-        return (1 - (errors**2).mean() / observed.var(ddof=0)).set_axis(model.response_names_)
-
-    def importance(model: Any) -> pd.Series:
-        return wilks_importance(model).to_frame().set_index("name")["importance"]
-
-    kinds = {"out-of-bag R2" if isinstance(default, SCE) else "training R2": fit, "importance": importance}
-    tables = [shifts(kind, of(compatible), of(default)) for kind, of in kinds.items()]
-    return pd.concat(tables, ignore_index=True)
 
 
 def check_stepwise(model: SCA | SCE, test: np.ndarray, record: dict[str, Any]) -> list[Check]:

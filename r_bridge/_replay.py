@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.base import clone
 
 from pyimp._input.cells import Values
@@ -161,6 +162,8 @@ def _as_in_r(fit: Fit, method: str, seed: int, mimic: bool) -> Classifier:
     if method == "PLR":
         # glmnet stops a little short of the optimum, which can turn a prediction near the boundary.
         coefficients = np.atleast_2d(fit.theirs["PLR"]["coef"])
+        # R predicts from the probability, in which a coefficient of 1e-16 leaves an exact tie.
+        coefficients = np.where(expit(np.abs(coefficients)) == 0.5, 0, coefficients)
         model.intercept_, model.coef_ = coefficients[:, 0], coefficients[:, 1 : model.n_features_in_ + 1]
     elif mimic and method == "GBM":
         model = _RoundedDown(model, np.sort(fit.array("train_features"), axis=0))

@@ -1,7 +1,7 @@
 """Verdicts, the rules that give them, and the report."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from pyimp._runtime.display import Report
+from r_bridge._defaults import largest
 
 VERDICTS = EQUAL, IN_DISTRIBUTION, KNOWN, DIFFERENT = (
     "equal",
@@ -109,6 +110,7 @@ class Comparison(Report):
     versions: dict[str, str]
     defaults: pd.DataFrame
     notes: list[str]
+    _each_default: Callable[[], pd.DataFrame] = pd.DataFrame
 
     @property
     def agrees(self) -> bool:
@@ -124,6 +126,15 @@ class Comparison(Report):
         """Return each `stage` and its worst `part`, with `verdict`, `gap`, `tolerance` and `reason`."""
         return self._worst_by("stage")
 
+    def each_default(self) -> pd.DataFrame:
+        """Run pyimp again with one default at a time set back to R's, and return what that moves most.
+
+        There is a row for each `setting` that plays a part and each `kind` of quantity: the `quantity` that
+        moves most, its value with the setting `undone` and by `default`, and the `change`. The last setting
+        only changes the seeds; a change no larger than that one may be chance.
+        """
+        return self._each_default()
+
     def _worst_by(self, *fields: str) -> pd.DataFrame:
         groups: dict[tuple[str, ...], list[Check]] = {}
         stages = list(dict.fromkeys(each.stage for each in self.checks))
@@ -137,16 +148,14 @@ class Comparison(Report):
             if each.verdict == KNOWN:
                 stages.setdefault(each.reason, {})[each.stage] = None
         reasons = [f"Known ({', '.join(where)}): {reason}." for reason, where in stages.items()]
-        moved = self.defaults.loc[
-            self.defaults["change"].abs().fillna(-1).groupby(self.defaults["kind"]).idxmax()
-        ]
         lines = [
             f"{self.title}: pyimp {'agrees' if self.agrees else 'DISAGREES'} with R",
             ", ".join(f"{name} {number}" for name, number in self.versions.items()),
             "Time: " + ", ".join(f"{name} {time:.3g} s" for name, time in self.seconds.items()),
             "pyimp's defaults move most: "
             + "; ".join(
-                f"{row.quantity}, {row.r_compatible:.3f} to {row.default:.3f}" for row in moved.itertuples()
+                f"{row.quantity}, {row.r_compatible:.3f} to {row.default:.3f}"
+                for row in largest(self.defaults).itertuples()
             ),
             *self.notes,
             *reasons[:_MOST_REASONS],
@@ -154,11 +163,3 @@ class Comparison(Report):
         ]
         text = "\n".join(textwrap.fill(line, 110, subsequent_indent="  ") for line in lines)
         return text, self.to_frame().drop(columns="reason")
-
-
-def shifts(kind: str, compatible: pd.Series, default: pd.Series) -> pd.DataFrame:
-    """Return the rows of `Comparison.defaults` for one kind of quantity, indexed by what it is of."""
-    table = pd.DataFrame({"r_compatible": compatible, "default": default})
-    table.insert(0, "quantity", [f"{kind} of {name}" for name in table.index])
-    table.insert(0, "kind", kind)
-    return table.assign(change=table["default"] - table["r_compatible"]).reset_index(drop=True)

@@ -61,11 +61,14 @@ def simulated_cases() -> Cases:
     covariate = np.random.default_rng(0).normal(size=90)
     positive: dict[str, Any] = {"model": "parafac2", "nfac": 2, "nstart": 2, "const": {"samples": "nonneg"}}
     return {
-        "parafac": lambda: _workflow(*simulate_samples((100, 8, 7)), nfac=[1, 2]),
+        "parafac": lambda: _workflow(*simulate_samples((100, 8, 7)), nfac=[1, 2], safealign=True),
         "parafac-4way": lambda: _workflow(
             *simulate_samples((90, 5, 4, 3), 3), covariate, nfac=2, type="conditional"
         ),
         "parafac2": lambda: _workflow(*simulate_samples((72, 7, 6), ragged=True), **positive),
+        "parafac2-defaults": lambda: _workflow(
+            *simulate_samples((72, 7, 6), ragged=True), model="parafac2", nstart=2, method=["PLR", "RDA"]
+        ),
         "pca": lambda: _workflow(*simulate_samples((90, 6, 5), 3), model="pca", nfac=2, pcarot="varimax"),
         "sca": lambda: compare_sce(*_table(1), ensemble=False),
         "sce": lambda: compare_sce(*_table(1), n_estimators=20),

@@ -57,6 +57,7 @@ def test_recording_repairs_and_reports_a_changed_file(r, tmp_path, capsys):
 def test_the_exit_status_tells_a_disagreement(monkeypatch, capsys):
     need("SCE")
     assert command.main(["sca"]) == 0
+    assert "the rules for cuts and their credit" in capsys.readouterr().out
 
     predictions = _compare_sce._predictions
     monkeypatch.setattr(

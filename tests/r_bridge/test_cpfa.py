@@ -15,7 +15,7 @@ from r_bridge import compare_cpfa
 from r_bridge._cpfa_checks import check_workflow
 from r_bridge._replay import Pair
 from r_bridge._report import DIFFERENT, EQUAL, IN_DISTRIBUTION, KNOWN, among
-from r_bridge._suite import SMALL_GRIDS, simulate_samples
+from r_bridge._suite import SMALL_GRIDS, simulate_samples, simulated_cases
 from tests.r_bridge.support import in_r, need, verdicts
 from tests.r_bridge.test_sce import nudge
 from tests.r_bridge.test_session import ODD_NAMES
@@ -235,6 +235,14 @@ def test_departures_on_purpose_are_known_once_undoing_them_closes_the_gap():
     verdicts = report.details.set_index("part")
     assert verdicts.loc["SVM probabilities", "verdict"] == IN_DISTRIBUTION
     assert "halfway" in verdicts.loc["GBM probabilities", "reason"]
+
+
+def test_a_model_that_learnt_nothing_breaks_its_ties_as_r_does():
+    """R's own defaults for Parafac2 leave PLR no signal, and probabilities of exactly one half."""
+    need("cpfa")
+    report = simulated_cases()["parafac2-defaults"]()
+
+    assert report.agrees, report.details
 
 
 def test_another_parafac2_fit_is_known_only_if_r_disagrees_with_itself():
