@@ -5,7 +5,7 @@ author = "The pyimp maintainers"
 copyright = "2027, the pyimp maintainers"
 
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build", "conf.py", "vignettes/quickstart.py", "**/__pycache__"]
+exclude_patterns = ["_build", "conf.py", "refresh.py", "vignettes/quickstart.py", "**/__pycache__"]
 html_theme = "furo"
 html_title = "pyimp"
 default_role = "literal"

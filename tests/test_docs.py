@@ -1,35 +1,83 @@
-"""The Python blocks of each page run, top to bottom, and so does the quick start."""
+"""Each guide shows what its code gives today. `python docs/refresh.py` brings it up to date."""
 
+import ast
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
+
+from docs.refresh import CELL, GUIDES, run_page
+from tests.r_bridge.support import need
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-# The page on comparing with R needs R, so the tests of r_bridge run it.
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if BLOCK.search(page.read_text()) and "import r_bridge" not in page.read_text()
-]
+NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]\d+)?")
+
+pytestmark = pytest.mark.filterwarnings("default")
 
 
-@pytest.mark.filterwarnings("default")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_page_runs(page, tmp_path, monkeypatch):
+def code_of(page):
+    return "".join(cell["code"] for cell in CELL.finditer(page.read_text("utf-8")))
+
+
+def outputs(text):
+    """Return each block's words and numbers, sorted, since rounding may swap rows that nearly tie."""
+    printed = [cell["printed"] or "" for cell in CELL.finditer(text)]
+    return [
+        (sorted(NUMBER.sub(" ", each).split()), sorted(map(float, NUMBER.findall(each)))) for each in printed
+    ]
+
+
+def outline(image):
+    """Shrink a figure until fonts and rounding no longer show."""
+    return np.asarray(image.convert("RGB").resize((12, 12), Image.Resampling.BOX)) / 255
+
+
+def check_page(page):
+    run = run_page(page)
+    for (words, numbers), shown in zip(outputs(run.text), outputs(page.read_text("utf-8")), strict=True):
+        assert words == shown[0]
+        # Another CPU may turn a prediction that lies on the boundary.
+        assert numbers == pytest.approx(shown[1], rel=0.05, abs=0.02)
+    for path, image in run.figures.items():
+        with Image.open(path) as saved:
+            assert np.abs(outline(image) - outline(saved)).max() < 0.15, path
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in GUIDES if page.name != "stepwise.md"], ids=lambda page: page.name
+)
+def test_the_guide_shows_what_its_code_gives(page):
+    if "import r_bridge" in code_of(page):
+        need("cpfa", "SCE")
+    check_page(page)
+
+
+@pytest.mark.parametrize(
+    "tail", ["", "\n```text\nmean 0.6\n```\n", "\n```text\nmedian 0.5\n```\n"], ids=["none", "number", "word"]
+)
+def test_stale_output_is_caught_and_refreshed(tail, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f'```python\nprint("mean", 1 / 2)\n```\n{tail}\nProse.\n')
+
+    with pytest.raises(AssertionError):
+        check_page(page)
+    assert run_page(page).text.endswith("```\n\n```text\nmean 0.5\n```\n\nProse.\n")
+
+
+def test_the_quick_start_script_is_the_start_of_its_guide():
+    script = ast.parse((ROOT / "vignettes/quickstart.py").read_text()).body[1:]
+    guide = ast.parse(code_of(ROOT / "docs/quickstart.md")).body
+
+    assert list(map(ast.dump, script)) == list(map(ast.dump, guide[: len(script)]))
+    assert "pyimp.report" in ast.unparse(script[-1])
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/stepwise.md"])
+def test_the_readme_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("page.py").write_text("\n".join(BLOCK.findall(page.read_text())))
+    Path("readme.py").write_text(code_of(ROOT / name))
 
-    assert "pyimp" in runpy.run_path("page.py")
-
-
-def test_the_quick_start_prints_its_tables_and_saves_a_figure(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    found = runpy.run_path(str(ROOT / "vignettes" / "quickstart.py"))
-
-    assert "Mild (7)" in capsys.readouterr().out
-    assert found["tests"].query("name == 'component 1'")["p_adjusted"].max() < 0.05
-    assert Path("quickstart.png").stat().st_size > 0
+    assert "pyimp" in runpy.run_path("readme.py")

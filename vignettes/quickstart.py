@@ -1,11 +1,10 @@
-"""Which antibody patterns tell how ill a COVID-19 patient is? The whole job, from array to importance."""
+"""Which antibodies tell how ill a COVID-19 patient is? docs/quickstart.md explains each step."""
 
 import pandas as pd
 from tensorly.datasets import load_covid19_serology
 
 import pyimp
 
-# 438 serum samples x 6 antigens x 11 receptors (Zohar et al. 2020; Tan et al. 2021).
 serology = load_covid19_serology()
 status, antigens, receptors = serology.ticks
 cells = pd.MultiIndex.from_product(
@@ -13,20 +12,20 @@ cells = pd.MultiIndex.from_product(
 )
 X = pd.Series(serology.tensor.ravel(), index=cells)
 
-result = pyimp.cpfa(
-    X,
-    status,
-    nfac=2,
-    nrep=10,
-    method=["PLR", "RDA"],
-    parameters={"alpha": [0, 0.5, 1]},
-    class_weight="none",
-)
-print(result, result.diagnostics().round(3).to_string(index=False), sep="\n\n", end="\n\n")
+result = pyimp.cpfa(X, status, nfac=2, nrep=10, method="PLR", parameters={"alpha": 0.5})
+print(result)
 
-importance = pyimp.pficpfa(result, safealign=True, random_state=0)
-tests = importance.test()[["name", "method", "importance", "lower", "upper", "p_adjusted"]]
-print(importance, tests.round(4).to_string(index=False), sep="\n\n", end="\n\n")
+chance = pyimp.chance_test(result, X, random_state=0).to_frame().iloc[0]
+print(f"\nAUC {chance.observed:.2f}, against {chance.null_mean:.2f} by chance (p = {chance.p_value:.2f})")
 
-importance.plot().savefig("quickstart.png", dpi=150)
-print("Saved the figure as quickstart.png")
+for mode in ("antigen", "receptor"):
+    levels = pyimp.level_importance(result, X, mode, random_state=0)
+    table = levels.test().sort_values("importance", ascending=False)
+    found = table.loc[
+        table["p_adjusted"] < 0.05, ["name", "importance", "lower", "upper", "p_adjusted", "higher_in"]
+    ]
+    print(f"\n{len(found)} of {len(table)} {mode}s carry the status. The strongest, with 95% intervals:")
+    print(found.head(4).round(3).to_string(index=False))
+    levels.plot().savefig(f"{mode}s.png")
+
+print("\nThe report is", pyimp.report(result, X, "serology.html"))

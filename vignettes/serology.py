@@ -3,8 +3,8 @@
 #
 # Zohar et al. (2020) measured 11 antibody isotypes and Fc receptors against 6 antigens in 438 serum
 # samples, and Tan et al. (2021) arranged them as a three-way array, which ships with TensorLy. Each sample
-# is labelled with its patient's status. We look for a few components that sum up the array, and ask
-# which of them the status rests on.
+# is labelled with its patient's status. We look for a few *components*, patterns over antigens and
+# receptors that sum up the array, and ask which of them the status rests on.
 
 # %%
 import pandas as pd
@@ -80,6 +80,4 @@ tests[["name", "method", "importance", "lower", "upper", "p_adjusted"]].round(4)
 # The overall level of the response carries the classes: it is significant with both classifiers after
 # Holm's correction. There is no such evidence that IgG1 adds to it.
 #
-# Two limits hold. The data were centred over all samples before they were published. And they give no
-# patient identifiers, so samples of one patient may fall on both sides of a split; with identifiers we
-# would pass `groups`.
+# The [quick start](../quickstart.md) goes on to single antigens and receptors, and gives the data's limits.
