@@ -5,6 +5,7 @@ from pyimp.classifiers._boosting import GBM
 from pyimp.classifiers._discriminant import RDA
 from pyimp.classifiers._forest import RF
 from pyimp.classifiers._logistic import PLR
+from pyimp.classifiers._narrowing import narrowed
 from pyimp.classifiers._network import NN
 from pyimp.classifiers._regressors import GBMRegressor, NNRegressor, PLRRegressor, RFRegressor, SVMRegressor
 from pyimp.classifiers._svm import SVM
@@ -26,4 +27,5 @@ __all__ = [
     "Tuning",
     "cross_validate",
     "cross_validate_numbers",
+    "narrowed",
 ]

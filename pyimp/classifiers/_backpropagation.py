@@ -11,13 +11,13 @@ import numpy as np
 
 from pyimp._runtime.kernels import vector_kernel, vector_subroutine
 from pyimp.classifiers._base import row_blocks, with_ones
+from pyimp.classifiers._exponential import exp_fraction
 
 # The stopping rules of R's nnet, which counts the start as the first of its 100 iterations.
 MAX_STEPS, LEAST_LOSS, LEAST_GAIN = 99, 1e-4, 1e-8
 BACKTRACK, SUFFICIENT_DECREASE = 0.2, 1e-4
 BLOCK_ROWS, LANES = 128, 8
 OPERATIONS_PER_CALL = 2 * 10**9
-LOG_2 = math.log(2)
 
 # The inputs, targets, row weights, hidden units and outputs, each of shape (n_blocks, n_units, width).
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -77,21 +77,12 @@ class Blocks:
 
 @vector_subroutine
 def _squash(layer: np.ndarray) -> None:
-    """Apply the logistic function, in arithmetic that vectorises as the library's exponential does not.
-
-    ``exp(-z)`` is a power of 2 times ``exp(r)`` with r small, where a Pade fraction is exact to rounding.
-    """
+    """Apply the logistic function."""
     flat = layer.reshape(layer.size)
     for i in range(len(flat)):
         z = flat[i] if flat[i] < 40 else 40.0
-        z = z if z > -40 else -40.0
-        power = np.floor(0.5 - z / LOG_2)
-        r = -z - power * LOG_2
-        square = r * r
-        even = 1 + square * (1 / 9 + square / 1008)
-        odd = r * (1 / 2 + square * (1 / 72 + square / 30240))
-        scale = np.int64((np.int32(power) + 1023) << 52).view(np.float64)
-        flat[i] = (even - odd) / (even - odd + scale * (even + odd))
+        scale, above, below = exp_fraction(-(z if z > -40 else -40.0))
+        flat[i] = below / (below + scale * above)
 
 
 @vector_subroutine

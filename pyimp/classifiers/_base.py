@@ -29,6 +29,7 @@ class Parameter:
     check: Callable[[Any, str], Any]
     default_grid: tuple[Any, ...]
     ascending: bool = True  # Whether a given grid is sorted, which decides who wins a tie.
+    settled: Any = None  # A value that serves as well as any, and is taken untried when a grid is narrowed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,12 +126,12 @@ def cross_validate_numbers(
     predict: Callable[[int, np.ndarray], np.ndarray], y: np.ndarray, folds: np.ndarray, n_points: int
 ) -> np.ndarray:
     """Return each grid point's root mean squared error over all held-out rows, as `cross_validate` would."""
-    errors = np.empty((n_points, len(y)))
+    errors = np.zeros((n_points, len(y)))
     for fold in range(folds.max() + 1):
         held_out = folds == fold
         rest = y[~held_out]
         errors[:, held_out] = (predict(fold, held_out) if np.ptp(rest) else rest[0]) - y[held_out]
-    return np.hypot.reduce(errors, axis=1) / np.sqrt(len(y))
+    return np.hypot.reduce(errors, axis=1) / np.sqrt(np.sum(folds >= 0))
 
 
 def deal_folds(y: np.ndarray, n_folds: int) -> np.ndarray:
@@ -161,6 +162,7 @@ class GridModel(BaseEstimator, ABC):
     """An estimator with a default grid, which it can score on a fold at once."""
 
     parameters: ClassVar[dict[str, Parameter]]
+    is_costly: ClassVar[bool] = True  # Whether narrowing its grid first saves time.
 
     @classmethod
     def check_grid(cls, grid: Mapping[str, Any]) -> Grid:
@@ -180,7 +182,8 @@ class GridModel(BaseEstimator, ABC):
     ) -> Tuning:
         """Cross-validate a grid from `check_grid` on a checked matrix, encoded responses and fold codes.
 
-        `by_fold`, of shape (n_folds, n_rows, n_features), gives each fold its own version of `X`.
+        `by_fold`, of shape (n_folds, n_rows, n_features), gives each fold its own version of `X`. If the
+        model `is_costly`, rows whose fold is -1 are never held out.
         """
 
     def _settings(self) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class GBM(GridClassifier):
     parameters: ClassVar = {
         "eta": Parameter(_check_share, (0.1, 0.3, 0.5, 0.7, 0.9)),
         "max_depth": Parameter(check_count, (1, 2, 3, 4)),
-        "subsample": Parameter(_check_share, (0.6, 0.7, 0.8, 0.9), ascending=False),
+        "subsample": Parameter(_check_share, (0.6, 0.7, 0.8, 0.9), ascending=False, settled=0.8),
         "nrounds": Parameter(check_count, (100, 200, 300, 500), ascending=False),
     }
 

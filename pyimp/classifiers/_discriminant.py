@@ -53,7 +53,7 @@ class RDA(GridClassifier):
         ),
         "delta": Parameter(partial(check_number, low=0), (0.0, 0.1, 1.0, 2.0, 3.0, 4.0)),
     }
-    follows_prior = False
+    follows_prior = is_costly = False
 
     alpha: float = 0.5
     delta: float = 0.0

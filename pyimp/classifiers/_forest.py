@@ -53,7 +53,7 @@ class RF(GridClassifier):
     """
 
     parameters: ClassVar = {
-        "ntree": Parameter(check_count, (100, 200, 400, 600, 800, 1600, 3200)),
+        "ntree": Parameter(check_count, (100, 200, 400, 600, 800, 1600, 3200), settled=400),
         "nodesize": Parameter(check_count, (1, 2, 4, 8, 16, 32, 64)),
     }
     follows_prior = False

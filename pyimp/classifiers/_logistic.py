@@ -71,6 +71,7 @@ class PLR(GridClassifier):
         "alpha": Parameter(partial(check_number, low=0, high=1), (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)),
         "lambda_": Parameter(_check_lambda, (None,), ascending=False),
     }
+    is_costly = False
 
     alpha: float = 0.5
     lambda_: float | None = None

@@ -38,7 +38,10 @@ Point = dict[str, Any]
 
 def _like(classifier: type[GridModel], **grids: tuple[Any, ...]) -> dict[str, Parameter]:
     """Return a classifier's parameters, with their checks, and these default grids."""
-    return {name: replace(each, default_grid=grids[name]) for name, each in classifier.parameters.items()}
+    return {
+        name: replace(each, default_grid=grids[name], settled=None)
+        for name, each in classifier.parameters.items()
+    }
 
 
 def _center_and_scale(y: np.ndarray) -> tuple[float, float]:
@@ -132,6 +135,7 @@ class PLRRegressor(GridRegressor):
     """
 
     parameters: ClassVar = PLR.parameters
+    is_costly = False
 
     alpha: float = 0.5
     lambda_: float | None = None
@@ -209,8 +213,6 @@ class SVMRegressor(GridRegressor):
         self.intercept_, self.gamma_ = np.array(fit.intercept_), settings["gamma"]
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        if not len(self.support_vectors_):
-            return np.full(len(X), self.intercept_[0])
         return decisions(X, self.support_vectors_, self.gamma_, self.dual_coef_, self.intercept_)[0]
 
 

@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 
 from pyimp._runtime.kernels import vector_kernel, vector_subroutine
-from pyimp.classifiers._base import row_blocks
+from pyimp._runtime.memory import chunks
+from pyimp.classifiers._exponential import exp_fraction
 
 TOLERANCE = 1e-3
 CACHE_BYTES = 2**27
@@ -70,12 +70,38 @@ def decisions(
     X: np.ndarray, vectors: np.ndarray, gamma: float, coef: np.ndarray, intercepts: np.ndarray
 ) -> np.ndarray:
     """Return the decision values of machines that share `vectors`, of shape (n_machines, n_rows)."""
-    values = np.empty((len(coef), len(X)))
-    for rows in row_blocks(len(X), len(vectors)):
-        kernel = cdist(vectors, X[rows], "sqeuclidean")
-        kernel *= -gamma
-        values[:, rows] = coef @ np.exp(np.maximum(kernel, LEAST_EXPONENT, out=kernel), out=kernel)
-    return values + intercepts[:, None]
+    used, values = coef.any(axis=0), np.empty((len(X), len(coef)))
+    columns, coef = np.array(vectors[used].T, order="C"), coef.compress(used, axis=1)
+    for rows in chunks(len(X), max(OPERATIONS_PER_CALL // (columns.size + 16 * coef.size + 1), 1)):
+        _decide(np.array(X[rows], order="C"), columns, float(gamma), coef, values[rows])
+    return (values + intercepts).T
+
+
+@vector_subroutine
+def _fill_kernel(columns: np.ndarray, point: np.ndarray, gamma: float, kernel: np.ndarray) -> None:
+    """Set `kernel` to its value between `point` and each row, the rows being held as `columns`."""
+    for t in range(len(kernel)):
+        kernel[t] = 0.0
+    for feature in range(len(columns)):
+        centre = point[feature]
+        for t in range(len(kernel)):
+            difference = columns[feature, t] - centre
+            kernel[t] -= gamma * difference * difference
+    for t in range(len(kernel)):
+        scale, above, below = exp_fraction(kernel[t] if kernel[t] > LEAST_EXPONENT else LEAST_EXPONENT)
+        kernel[t] = scale * above / below
+
+
+@vector_kernel
+def _decide(X: np.ndarray, columns: np.ndarray, gamma: float, coef: np.ndarray, values: np.ndarray) -> None:
+    kernel = np.empty(columns.shape[1])
+    for row in range(len(X)):
+        _fill_kernel(columns, X[row], gamma, kernel)
+        for machine in range(len(coef)):
+            total = 0.0
+            for t in range(len(kernel)):
+                total += coef[machine, t] * kernel[t]
+            values[row, machine] = total
 
 
 @vector_subroutine
@@ -95,15 +121,7 @@ def _cached_row(
     slot = spare if slot == in_use else slot
     if owners[slot] != row:
         owners[slot] = row
-        for t in range(cache.shape[1]):
-            cache[slot, t] = 0.0
-        for feature in range(len(columns)):
-            centre = columns[feature, row]
-            for t in range(cache.shape[1]):
-                difference = columns[feature, t] - centre
-                cache[slot, t] -= gamma * difference * difference
-        for t in range(cache.shape[1]):
-            cache[slot, t] = np.exp(cache[slot, t] if cache[slot, t] > LEAST_EXPONENT else LEAST_EXPONENT)
+        _fill_kernel(columns, columns[:, row].copy(), gamma, cache[slot])
     return slot
 
 

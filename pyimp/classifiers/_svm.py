@@ -110,7 +110,7 @@ class SVM(GridClassifier):
         return probabilities
 
     def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
-        """Score the grid by votes. All folds and costs of a pair and a gamma share one kernel."""
+        """Score the grid by votes. All costs of a pair and a gamma share one kernel."""
         by_gamma = [_vote(train, folds, gamma, grid["cost"]) for gamma in grid["gamma"]]
         predicted = np.stack(by_gamma, axis=1).reshape(-1, len(folds))
         errors = cross_validate(lambda _, held_out: predicted[:, held_out], train.y, folds, len(predicted))
@@ -127,18 +127,18 @@ def _pairs(train: CodedRows) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]
 def _vote(train: CodedRows, folds: np.ndarray, gamma: float, costs: Sequence[float]) -> np.ndarray:
     """Return the class that each row is voted when its fold is held out, of shape (n_costs, n_rows)."""
     votes = np.zeros((train.n_classes, len(costs), len(folds)), dtype=np.int32)
-    for first, second, rows, signs in _pairs(train):
-        weights = train.weights[rows]
+    # Folds that train on nearly the same rows share one kernel, in which held-out rows have no weight.
+    shares = train.by_fold is None and folds.max() > 1
+    for first, second, pair, signs in _pairs(train):
         for fold in range(folds.max() + 1):
-            X = train.in_fold(fold).X
-            if fold == 0 or X is not train.X:
-                dual = Dual(X[rows], signs, gamma)
-            held_out, kept = np.flatnonzero(folds == fold), folds[rows] != fold
-            present = signs[kept]
+            X, held_out, kept = train.in_fold(fold).X, np.flatnonzero(folds == fold), folds[pair] != fold
+            used, present = kept | shares, signs[kept]
+            if fold == 0 or not shares:
+                dual = Dual(X[pair[used]], signs[used], gamma)
             if abs(present.sum()) == len(present):
                 votes[first if present.sum() > 0 else second, :, held_out] += 1
                 continue
-            coef, intercept = dual.solve(weights * kept, costs)
+            coef, intercept = dual.solve((train.weights[pair] * kept)[used], costs)
             wins = decisions(X[held_out], dual.X, gamma, coef, intercept) > 0
             votes[first][:, held_out] += wins
             votes[second][:, held_out] += ~wins

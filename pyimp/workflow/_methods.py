@@ -14,7 +14,7 @@ from pyimp._input.classes import weights_by_class
 from pyimp._input.labels import check_unique
 from pyimp._input.options import as_list, check_choice
 from pyimp._runtime.estimators import parameters_named, seeded
-from pyimp.classifiers import GridModel, Tuning, cross_validate, cross_validate_numbers
+from pyimp.classifiers import GridModel, Tuning, cross_validate, cross_validate_numbers, narrowed
 from pyimp.stepwise import SCE, SCEClassifier
 from pyimp.workflow.task import Classes, Task
 
@@ -87,7 +87,10 @@ class _Certain:
 
 @dataclass(frozen=True, eq=False)
 class Method:
-    """An unfitted estimator, its checked grid, and whether the run's class weights are set on it."""
+    """An unfitted estimator, its checked grid, and whether the run's class weights are set on it.
+
+    If it `narrows`, then with many rows only the promising part of the grid is cross-validated.
+    """
 
     name: str
     estimator: Any
@@ -95,6 +98,7 @@ class Method:
     weighted: bool
     rarest_first: bool = False
     one_error: bool = True
+    narrows: bool = False
 
     def fit(
         self,
@@ -122,7 +126,8 @@ class Method:
             return np.array([np.ravel(fit.predict(own[held_out])) for fit in fits])
 
         if isinstance(model, GridModel):
-            tuning = model.tune(X, y, folds, self.grid, by_fold)
+            grid = narrowed(model, X, y, folds, self.grid, by_fold) if self.narrows else self.grid
+            tuning = model.tune(X, y, folds, grid, by_fold)
         else:
             validate = cross_validate_numbers if class_weights is None else cross_validate
             tuning = Tuning(self.grid, validate(predict, y, folds, len(self.grid)))
@@ -180,7 +185,9 @@ def _split_parameters(parameters: Any, task: Task) -> dict[str, dict[str, Any]]:
     for key, values in zip(keys, parameters.values(), strict=True):
         method, name = _GRID_KEYS[check_choice(key, "A key of parameters", known)]
         grids[method][name] = values
-    return {method: dict(task.methods[method].check_grid(grid)) for method, grid in grids.items()}
+    for method, grid in grids.items():
+        task.methods[method].check_grid(grid)
+    return grids
 
 
 def _built_in(
@@ -191,18 +198,23 @@ def _built_in(
     rules: "CPFARules",
     weights_given: bool,
 ) -> Method:
-    if not isinstance(task, Classes):
-        code = check_choice(code.upper(), "method, for a y of numbers,", [*task.methods, "SCE"])
-        regressor = SCE(progress=False) if code == "SCE" else task.methods[code]()
-        return Method(name or code, regressor, grids.get(code, [{}]), weighted=False)
-    code = check_choice(code.upper(), "method", [*task.methods, "SCE"])
+    is_classes = isinstance(task, Classes)
+    what = "method" if is_classes else "method, for a y of numbers,"
+    code = check_choice(code.upper(), what, [*task.methods, "SCE"])
     if code == "SCE":
-        return Method(name or code, SCEClassifier(random_state=None, progress=False), [{}], weighted=True)
-    estimator = (
-        classifiers.SVM(weighted_sigmoid=rules.weighted_sigmoid) if code == "SVM" else task.methods[code]()
+        ensemble = SCEClassifier(random_state=None, progress=False) if is_classes else SCE(progress=False)
+        return Method(name or code, ensemble, [{}], weighted=is_classes)
+    model = task.methods[code]()
+    if isinstance(model, classifiers.SVM):
+        model.weighted_sigmoid = rules.weighted_sigmoid
+    return Method(
+        name or code,
+        model,
+        dict(model.check_grid(grids[code])),
+        weighted=is_classes and (model.follows_prior or weights_given),
+        rarest_first=is_classes and rules.rarest_first,
+        narrows=rules.narrow_grids and model.is_costly and not grids[code],
     )
-    weighted = estimator.follows_prior or weights_given
-    return Method(name or code, estimator, grids[code], weighted, rules.rarest_first)
 
 
 def _users(name: str, entry: Any, task: Task, weights_given: bool) -> Method:

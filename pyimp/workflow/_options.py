@@ -51,6 +51,8 @@ class CPFARules:
         Let a model whose components can be read win over one that predicts no clearly better.
     one_error : bool
         Report PLR's plain error rate, not its weighted one, so that methods can be compared by it.
+    narrow_grids : bool
+        With many samples, try a default grid on parts of them, and cross-validate only its best values.
     """
 
     r_stream: bool = False
@@ -61,6 +63,7 @@ class CPFARules:
     screen_all_modes: bool = True
     prefer_sound: bool = True
     one_error: bool = True
+    narrow_grids: bool = True
 
 
 @dataclass(frozen=True, eq=False)

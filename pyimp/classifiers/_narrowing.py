@@ -1,0 +1,48 @@
+"""Narrowing a large grid on parts of the rows, so that only its promising values are cross-validated."""
+
+import math
+
+import numpy as np
+
+from pyimp.classifiers._base import Grid, GridModel, Tuning
+
+_LEAST_ROWS = 100  # On each side of a trial.
+_DECISIVE_ROWS = 2000  # A last trial that is judged on so many leaves one point.
+# A trial fits on every so-manyth row of one half, and is judged on every so-manyth of the other.
+_STRIDES = ((4, 2), (1, 1))
+
+
+def narrowed(
+    model: GridModel, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None
+) -> Grid:
+    """Return what is left of a grid after up to two trials, each of which halves every parameter's values.
+
+    The sides of a trial are whole folds, so they part whatever the folds do.
+    """
+    # Features that are made from the response are fair to one fold at a time.
+    X, n_held_out = (X, (folds.max() + 1) // 2) if by_fold is None else (by_fold[0], 1)
+    # In order of response, rows at a regular stride are a stratified sample.
+    order = np.argsort(y, kind="stable")
+    train, test = order[folds[order] >= n_held_out], order[folds[order] < n_held_out]
+    for fitted, judged in _STRIDES:
+        own, others = train[::fitted], test[::judged]
+        if min(len(own), len(others)) < _LEAST_ROWS:
+            continue
+        grid = {
+            name: values if (settled := model.parameters[name].settled) is None else [settled]
+            for name, values in grid.items()
+        }
+        rows, sides = np.r_[own, others], np.repeat([-1, 0], [len(own), len(others)])
+        is_decisive = judged == 1 and len(others) >= _DECISIVE_ROWS
+        grid = _best_values(grid, model.tune(X[rows], y[rows], sides, grid), is_decisive)
+    return grid
+
+
+def _best_values(grid: Grid, trial: Tuning, only_one: bool) -> Grid:
+    """Keep the half of each parameter's values that come first when the points are ranked by error."""
+    ranked = [trial.points[each] for each in np.argsort(trial.errors, kind="stable")]
+    kept = {}
+    for name, values in grid.items():
+        best = list(dict.fromkeys(point[name] for point in ranked))
+        kept[name] = [each for each in values if each in best[: 1 if only_one else math.ceil(len(best) / 2)]]
+    return kept
