@@ -117,6 +117,8 @@ def pficpfa(
             "With one feature there is nothing to condition on, so its importance is marginal.", stacklevel=2
         )
 
+    groups = result.groups if result.groups is not None and result.groups.max() + 1 < len(result.y) else None
+
     def task(number: int, nfac: int) -> tuple[Any, ...]:
         replication, columns = result.replications[number], result.feature_order(number, nfac)
         count, own = len(replication.test), source.branch(number, nfac)
@@ -129,7 +131,7 @@ def pficpfa(
             list(replication.classifiers[nfac].values()),
             result.y[replication.train],
             result.y[replication.test],
-            None if result.groups is None else result.groups[replication.test],
+            None if groups is None else groups[replication.test],
             donors,
             source.seed(number, nfac),
         )

@@ -1,5 +1,6 @@
 """Conditional samplers, and stand-ins for the response that take out what a sampler's error would add."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -80,17 +81,15 @@ class Conditioner:
         self.scale = np.where((extent > 0) & (truth.task != "classes"), extent, 1)
         self.y = centred / self.scale
         anything = np.ones(len(self.predictors.origin), dtype=bool)
-        basis = self._basis(self.has_y)
+        basis = self.basis.on(self.has_y)
         self.y_terms = regress(basis, self.y, anything)[1]
         self.y_basis = basis.extended(self.y_terms)
 
-    def _basis(self, known: np.ndarray) -> Basis:
-        return self.basis if known.all() else Basis.of(self.predictors, known)
-
     def __call__(self, columns: np.ndarray) -> Sampler:
-        allowed, n_rows = (self.predictors.origin[:, None] != columns).all(axis=1), self.table.n_rows
+        whole = dataclasses.replace(self.basis, predictors=self.predictors.around(columns))
+        allowed, n_rows = whole.predictors.other_than(columns), self.table.n_rows
         points, owns, errors = zip(
-            *(self._column(column, allowed) for column in columns.tolist()), strict=True
+            *(self._column(column, allowed, whole) for column in columns.tolist()), strict=True
         )
         given = np.array([self._donations(column) for column in columns.tolist()])
         pool = np.flatnonzero(np.r_[np.ones(n_rows, dtype=bool), ~np.isneginf(given[:, n_rows:]).any(axis=0)])
@@ -107,14 +106,16 @@ class Conditioner:
 
     def stand_in(self, columns: np.ndarray, typical: np.ndarray) -> StandIn:
         """Return a stand-in for the response that is predicted without some columns."""
-        expected = self._expected((self.predictors.origin[:, None] != columns).all(axis=1))
+        expected = self._expected(self.predictors.other_than(columns))
         return StandIn(self.truth, expected, typical[None], self.units, self.order, self.shape[0])
 
-    def _column(self, column: int, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
+    def _column(
+        self, column: int, allowed: np.ndarray, whole: Basis
+    ) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
         """Return what is predicted of a column, its values as numbers, and the shares left and in all."""
         values = self.predictors.values(column)[self.predictors.order]
         is_category = self._is_category(values)
-        basis = self.basis if is_category else self._basis(np.isfinite(values))
+        basis = whole if is_category else whole.on(np.isfinite(values))
         own = indicators(values) if is_category else standardised(values).clip(-_FAR, _FAR)[None]
         mean, left = self._predicted(own, allowed, basis, self.learner)
         error, total = (
@@ -122,8 +123,8 @@ class Conditioner:
         )
         points = [mean] if is_category else [mean, self._predicted(np.abs(left), allowed, basis, None)[0]]
         points = [each / (np.sqrt(error + 1e-6 * total) or 1) for each in points]
-        if basis is not self.basis:
-            gaps, missed = self._predicted(1.0 * basis.known[None], allowed, self.basis, self.learner)
+        if basis is not whole:
+            gaps, missed = self._predicted(1.0 * basis.known[None], allowed, whole, self.learner)
             points.append(gaps / (missed.std() + 1e-3))
             own = np.vstack([own, 4.0 * basis.known])
         return np.vstack(points), own, (error / (total or 1), float(total > 0))
@@ -142,7 +143,7 @@ class Conditioner:
         candidates = [np.zeros(ridge.shape), ridge]
         if learner and learner.name != "ridge" and allowed.any() and centred.any():
             X, folds = (
-                np.ascontiguousarray(self.predictors.lines[allowed].T, dtype=float),
+                np.ascontiguousarray(basis.predictors.lines[allowed].T, dtype=float),
                 self.predictors.folds,
             )
             other = learner.predict(X, targets.T, (ridge + centre).T, known, folds, not self.is_grouped)

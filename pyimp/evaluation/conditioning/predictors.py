@@ -1,8 +1,10 @@
 """The columns of a table as the terms of a regression: lines, curves, steps, and products of two lines."""
 
+import copy
 import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,8 @@ from pyimp.evaluation.models.data import Table
 N_BINS = 128  # Of ranks.
 MOST_LINES = 64  # With more, principal components stand for them all.
 _N_COMPONENTS = 16
+_MOST_SEARCHED, _N_RELATIVES = 512, 64  # Among more lines, only each line's relatives are searched.
+_BLOCK = 128  # Lines whose relatives are found at once.
 _MOST_INDICATORS = 50  # A column tells apart only this many of its commonest categories.
 
 # Positions of lines: one is a line, and two are their product. With CURVE second, a curve in the first.
@@ -60,6 +64,8 @@ class Predictors:
         Their ranks, cut into `N_BINS`. A gap is in one more bin.
     few, few_squares : float32 ndarray
         The lines of the rows `some`, which are enough for a first look at products.
+    n_passed_over : int
+        The lines that were looked at and left out.
     """
 
     def __init__(self, tables: Sequence[Table], categorical: Collection[int], folds: np.ndarray) -> None:
@@ -76,7 +82,8 @@ class Predictors:
         if len(tables) > 1:
             lines.append((-1, standardised(1.0 * (self.order < tables[0].n_rows)).astype(np.float32), None))
         self.origin, self.lines = (np.array([each[part] for each in lines]) for part in (0, 1))
-        self.curved = np.flatnonzero([bins is not None for _, _, bins in lines])
+        self._has_curve = np.array([bins is not None for _, _, bins in lines])
+        self.curved = np.flatnonzero(self._has_curve)
         self.bins = np.array([lines[line][2] for line in self.curved], np.uint8).reshape(-1, self.n_rows)
         self.some = slice(None, None, math.ceil(self.n_rows / (32 * np.sqrt(max(self.n_rows, 1024)))))
         self.few = np.ascontiguousarray(self.lines[:, self.some])
@@ -86,6 +93,46 @@ class Predictors:
         if self.is_wide:
             self.axes = randomized_svd(self.few, min(_N_COMPONENTS, self.n_rows), random_state=0)[0].T
             self.components = self.axes @ self.lines
+        self.n_passed_over = 0
+        self._relatives: dict[int, np.ndarray] = {}
+        if len(lines) > _MOST_SEARCHED:
+            self._shapes = _shapes(self.few)
+
+    def other_than(self, columns: np.ndarray) -> np.ndarray:
+        """Mark the lines that stand for none of these columns."""
+        return (self.origin[:, None] != columns).all(axis=1)
+
+    def components_of(self, allowed: np.ndarray) -> np.ndarray:
+        """Return the principal components, less the part of the lines that are not `allowed`."""
+        barred = np.flatnonzero(~allowed)
+        return self.components - self.axes[:, barred] @ self.lines[barred]
+
+    def around(self, columns: np.ndarray) -> Self:
+        """Return the lines to search for what predicts some columns: all, or these and their relatives."""
+        if len(self.lines) <= _MOST_SEARCHED:
+            return self
+        own = np.flatnonzero(~self.other_than(columns))
+        kept = np.unique(np.concatenate([own, *map(self._relatives_of, own.tolist())]))
+        near, is_curved = copy.copy(self), self._has_curve[kept]
+        near.origin, near.lines, near.few, near.few_squares = (
+            each[kept] for each in (self.origin, self.lines, self.few, self.few_squares)
+        )
+        near.curved, near.bins = (
+            np.flatnonzero(is_curved),
+            self.bins[self.curved.searchsorted(kept[is_curved])],
+        )
+        near.axes, near.n_passed_over = self.axes[:, kept], len(self.lines) - len(kept)
+        return near
+
+    def _relatives_of(self, line: int) -> np.ndarray:
+        """Return the lines whose shapes go most with a line's value, or with its spread."""
+        block, place = divmod(line, _BLOCK)
+        if block not in self._relatives:
+            value, spread = self._shapes[:2, block * _BLOCK : (block + 1) * _BLOCK]
+            strength = sum((value @ each.T) ** 2 for each in self._shapes)
+            strength += sum((spread @ each.T) ** 2 for each in self._shapes[:2])
+            self._relatives[block] = np.argpartition(-strength, _N_RELATIVES)[:, :_N_RELATIVES].copy()
+        return self._relatives[block][place]
 
     def values(self, column: int) -> np.ndarray:
         """Return a column in the order of the tables: floats for numbers and dates, else objects."""
@@ -121,6 +168,13 @@ class Predictors:
         np.cos(curve, out=curve)
         curve[:, bins == N_BINS] = 0
         return np.divide(curve, np.maximum(frequencies / 3, 1), out=curve)
+
+
+def _shapes(lines: np.ndarray) -> np.ndarray:
+    """Return each line's value, its distance from the middle, and a wave: centred, and of length 1 or 0."""
+    shapes = np.array([lines.clip(-3.5, 3.5), np.abs(lines).clip(max=3.5), np.sin(2.5 * lines)])
+    shapes -= shapes.mean(axis=2, keepdims=True)
+    return shapes / np.maximum(np.linalg.norm(shapes, axis=2, keepdims=True), 1e-3)
 
 
 def _lines(values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:

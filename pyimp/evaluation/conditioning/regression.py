@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 
 from pyimp._runtime.kernels import kernel
 from pyimp.evaluation.conditioning.predictors import CURVE, Predictors, Term
-from pyimp.evaluation.conditioning.search import strong_lines, strong_shapes
+from pyimp.evaluation.conditioning.search import says_anything, strong_lines, strong_shapes
 
 _ROUNDS, _UPDATES = 3, 3
 _COMPONENTS: Term = ()
@@ -48,6 +48,10 @@ class Basis:
         lines: list[Term] = [(line,) for line in range(len(predictors.lines))]
         return basis if predictors.is_wide else basis._with(predictors.lines, lines)
 
+    def on(self, known: np.ndarray) -> Self:
+        """Return this basis of all rows, or its like on some of them."""
+        return self if known.all() else self.of(self.predictors, known)
+
     def _with(self, block: np.ndarray, terms: list[Term]) -> Self:
         old, size = len(self.terms), len(self.terms) + len(terms)
         grams = np.zeros((len(self.grams), size, size))
@@ -70,9 +74,9 @@ class Basis:
 
     def without(self, allowed: np.ndarray) -> Self:
         """Return the basis with the principal components of the `allowed` lines, if those stand for all."""
-        if not (own := self.predictors).is_wide:
+        if not self.predictors.is_wide:
             return self
-        components = own.components - own.axes[:, ~allowed] @ own.lines[~allowed]
+        components = self.predictors.components_of(allowed)
         return self._with(components, [_COMPONENTS] * len(components))
 
     def predict(self, targets: np.ndarray, allowed: np.ndarray, terms: Sequence[Term]) -> np.ndarray:
@@ -115,7 +119,7 @@ def regress(
     basis: Basis,
     targets: np.ndarray,
     allowed: np.ndarray,
-    start: Sequence[Term] = (),
+    start: Sequence[Term] | None = None,
     *,
     products: bool = True,
 ) -> tuple[np.ndarray, list[Term]]:
@@ -125,15 +129,16 @@ def regress(
     ----------
     targets : ndarray of shape (n_targets, n_rows)
         Centred on the known rows, and 0 on the others.
-    start : list of Term
+    start : list of Term, optional
         Those of an earlier search among more lines. Unless it used a line that is now barred, they stand.
     """
     predicted, predictors = np.zeros(targets.shape), basis.predictors
     if not allowed.any() or not targets.any():
         return predicted, []
-    terms = [term for term in start if is_allowed(term, allowed)]
-    is_settled = bool(start) and len(terms) == len(start)
-    new, is_dense = ([], True) if start else strong_lines(predictors, targets, allowed, [])
+    terms = [term for term in start or () if is_allowed(term, allowed)]
+    is_settled = start is not None and len(terms) == len(start)
+    new = strong_lines(predictors, targets, allowed, []) if start is None else []
+    is_dense = start is not None or says_anything(predictors, targets, allowed)
     for turn in range(_ROUNDS + 1):
         if new or (is_dense and not turn):
             terms, basis = terms + new, (basis if predicted.any() else basis.without(allowed)).extended(new)
@@ -143,7 +148,7 @@ def regress(
         if is_settled or turn == _ROUNDS:
             break
         left = (targets - predicted) * basis.known
-        new = strong_lines(predictors, left, allowed, terms)[0] if terms or is_dense else []
+        new = strong_lines(predictors, left, allowed, terms) if terms or is_dense else []
         new += strong_shapes(predictors, left, allowed, terms, products)
     return predicted, terms
 
@@ -152,13 +157,13 @@ def blend(candidates: Sequence[np.ndarray], targets: np.ndarray, known: np.ndarr
     """Return the weighted mean of candidate predictions that lies closest to the `known` targets."""
     stack = np.array(candidates)
     errors = ((stack - targets) * known).reshape(len(stack), -1)
-    eigenvalues, vectors = np.linalg.eigh(errors @ errors.T)
-    if eigenvalues[-1] <= 0:
+    if not (size := np.sqrt(np.vdot(errors, errors))):
         return stack[0]
-    root = (vectors * np.sqrt(eigenvalues.clip(0) / eigenvalues[-1] + 1e-14)).T
     # The errors grow in proportion to the weights, so asking softly for a sum of 1 gives their best ratios.
-    weights = nnls(np.vstack([root, np.ones(len(stack))]), np.eye(len(stack) + 1)[-1], maxiter=200)[0]
-    return np.tensordot(weights / weights.sum(), stack, 1)
+    system, wanted = np.ones((errors.shape[1] + 1, len(stack))), np.zeros(errors.shape[1] + 1)
+    system[1:], wanted[0] = errors.T / size, 1
+    weights = nnls(system, wanted, maxiter=200)[0]
+    return (weights / weights.sum() @ stack.reshape(len(stack), -1)).reshape(targets.shape)
 
 
 def _penalties(gram: np.ndarray, moments: np.ndarray, total: float, block: np.ndarray) -> np.ndarray:

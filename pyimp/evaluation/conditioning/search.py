@@ -19,23 +19,37 @@ def _evidence(statistic: np.ndarray, degrees: float | np.ndarray) -> np.ndarray:
     return degrees * (ratio - 1 - np.log(ratio)) / 2
 
 
-def _best(evidence: np.ndarray, most: int) -> list[int]:
+def _best(predictors: Predictors, evidence: np.ndarray, most: int) -> list[int]:
     """Return the positions whose evidence outweighs that they were picked from so many."""
-    strong = np.flatnonzero(evidence > 1 + np.log(max(evidence.size, 3)))
+    strong = np.flatnonzero(evidence > 1 + np.log(max(evidence.size + predictors.n_passed_over, 3)))
     return strong[np.argsort(-evidence[strong], kind="stable")[:most]].tolist()
+
+
+def _statistics(lines: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """Return the chi-squared statistic of each standardised line, over all targets."""
+    left = left.astype(np.float32)
+    return (lines @ left.T) ** 2 @ (1 / (np.einsum("ij,ij->i", left, left) + 1e-30))
+
+
+def says_anything(predictors: Predictors, targets: np.ndarray, allowed: np.ndarray) -> bool:
+    """Say whether all lines together, or the components that stand for them, predict the targets."""
+    if not predictors.is_wide:
+        return bool(
+            _evidence(_statistics(predictors.lines, targets) @ allowed, len(targets) * allowed.sum()) > 1
+        )
+    components = predictors.components_of(allowed)
+    statistics = _statistics(components, targets) / (np.mean(components**2, axis=1) + 1e-30)
+    return bool(_evidence(statistics.sum(), len(targets) * len(components)) > 1)
 
 
 def strong_lines(
     predictors: Predictors, left: np.ndarray, allowed: np.ndarray, terms: list[Term]
-) -> tuple[list[Term], bool]:
-    """Return the new lines that stand out, and whether all lines together say anything."""
-    left = left.astype(np.float32)
-    statistic = (predictors.lines @ left.T) ** 2 / (np.einsum("ij,ij->i", left, left) + 1e-30)
-    statistic = statistic.sum(axis=1) * allowed
-    is_dense = bool(_evidence(statistic.sum(), len(left) * allowed.sum()) > 1)
+) -> list[Term]:
+    """Return the new lines that stand out."""
+    statistic = _statistics(predictors.lines, left) * allowed
     statistic[[term[0] for term in terms if len(term) == 1]] = 0
     most = min(256, max(6, predictors.n_rows // 60))
-    return [(line,) for line in _best(_evidence(statistic, len(left)), most)], is_dense
+    return [(line,) for line in _best(predictors, _evidence(statistic, len(left)), most)]
 
 
 @kernel
@@ -65,13 +79,15 @@ def strong_shapes(
         evidence = _evidence(parts.cumsum(axis=1)[:, _DEGREES - 1], _DEGREES).max(axis=1)
         curves = [
             (int(predictors.curved[which[each]]), CURVE)
-            for each in _best(evidence, len(terms) + _MOST_CURVES)
+            for each in _best(predictors, evidence, len(terms) + _MOST_CURVES)
         ]
-        curves = [term for term in curves if term not in terms][:_MOST_CURVES]
-        # Cosines round off a step, so each curve comes with its best one.
-        below = sums[predictors.curved[which].searchsorted([line for line, _ in curves])].cumsum(axis=1)
-        cuts = ((below[:, :-1] - _SHARES * below[:, -1:]) ** 2 / (_SHARES * (1 - _SHARES))).argmax(axis=1) + 1
-        found += curves + [(line, CURVE - cut) for (line, _), cut in zip(curves, cuts.tolist(), strict=True)]
+        curves, steps = [term for term in curves if term not in terms][:_MOST_CURVES], []
+        for line, _ in curves:
+            # Cosines round off a step, so each curve comes with its best one.
+            below = sums[predictors.curved[which].searchsorted(line)].cumsum()
+            cut = 1 + np.argmax((below[:-1] - _SHARES * below[-1]) ** 2 / (_SHARES * (1 - _SHARES)))
+            steps.append((line, CURVE - int(cut)))
+        found += curves + steps
         if products:
             found += _strong_products(predictors, unit.astype(np.float32), allowed, terms)
     return list(dict.fromkeys(found))
