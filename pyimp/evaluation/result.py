@@ -41,6 +41,8 @@ class LossRise:
         The importances where nothing matters. They give the p-values, unless `p_values` does.
     by_row : float32 ndarray of shape (n_keys, n_rows) or None
         The part of each mean that is due to each row.
+    skew : ndarray of shape (n_keys,) or None
+        The skewness of each mean.
     """
 
     importances: np.ndarray
@@ -53,6 +55,7 @@ class LossRise:
     null: np.ndarray | None = None
     p_values: Any = None
     by_row: np.ndarray | None = None
+    skew: np.ndarray | None = None
 
     def summary(self) -> dict[str, np.ndarray]:
         """Return each key's mean, median, sd and count of draws."""
@@ -219,8 +222,7 @@ class Importance(Report):
             return table
         front = [name for name in ("nfac", "feature", "method") if name in table]
         front += ["metric", "mean", "median", "sd", "n", "nvalid", "name", "importance"]
-        feature = np.tile(self.keys.groupby(front[:2], sort=False).ngroup(), len(self.losses))
-        table = table.iloc[np.argsort(feature, kind="stable")] if "feature" in table else table
+        table = table.take(np.lexsort((table["feature"], table["nfac"]))) if "feature" in table else table
         return table[front + [name for name in table if name not in front]].reset_index(drop=True)
 
     def _intact_loss(self, name: str) -> float:
@@ -300,7 +302,13 @@ class Importance(Report):
         return chosen._table(
             {
                 name: verdicts(
-                    each.summary()["mean"], each.se, each.df, each.permuted_p_values(), level, correction
+                    each.summary()["mean"],
+                    each.se,
+                    each.df,
+                    each.permuted_p_values(),
+                    level,
+                    correction,
+                    each.skew,
                 )
                 for name, each in chosen.losses.items()
                 if each.df is not None or each.null is not None or each.p_values is not None

@@ -27,7 +27,9 @@ def summarised(
     positions, row = np.unique(setup.rows.positions, return_inverse=True)
     is_in_order = np.array_equal(positions, setup.rows.positions)
     for index, (name, loss) in enumerate(setup.losses.items()):
-        by_class, se, df, _, by_row = map(list, zip(*(each.rises[index] for each in measured), strict=True))
+        by_class, se, df, _, by_row, skew = map(
+            list, zip(*(each.rises[index] for each in measured), strict=True)
+        )
         rises[name] = LossRise(
             np.sum(by_class, axis=-1),
             f"{'Fall' if loss.sign < 0 else 'Rise'} in {name}",
@@ -38,6 +40,7 @@ def summarised(
             else None,
             se=Later(se, name) if isinstance(loss, SampleLoss) else np.array(se),
             df=np.array(df),
+            skew=np.array(skew),
             by_row=None
             if by_row[0] is None
             else np.array([each if is_in_order else np.bincount(row, each) for each in by_row], np.float32),

@@ -47,6 +47,17 @@ def test_intervals_cover_the_true_importance_of_a_strong_feature():
     assert 0.92 <= np.mean(covered) <= 0.98  # Ignoring the donors would halve the standard error.
 
 
+def test_intervals_reach_into_the_long_tail_when_few_rows_carry_the_importance():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        X = rng.normal(size=(200, 1)) ** 2
+        row = permutation_importance(total, X, X[:, 0], random_state=rng).test().iloc[0]
+        covered.append([row.lower < 4 < row.upper, abs(row.importance - 4) < 1.972 * row.se])
+        assert row.lower == pytest.approx(row.importance - stats.t.ppf(0.975, row.df) * row.se)
+    skewed, symmetric = np.mean(covered, axis=0)
+    assert skewed > max(0.89, symmetric + 0.02)
+
+
 def test_repeated_rows_in_groups_bring_no_further_evidence():
     X, y = regression(100)
     model, rows = LinearRegression().fit(X, y), np.arange(100).repeat(8)

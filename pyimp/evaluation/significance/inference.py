@@ -60,8 +60,23 @@ def t_test(importance: np.ndarray, se: np.ndarray, df: Any) -> tuple[np.ndarray,
     return t, np.where(is_flat, 1.0, stdtr(df, -t))
 
 
+def _stretched(reach: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """Move an upper limit out by Hall's (1992) transformation, if the long tail is on its side.
+
+    A sample that lacks the rare large values has both a low mean and a low standard error.
+    """
+    k = np.maximum(skew, 1e-6)
+    return np.where(skew > 1e-6, 3 / k * (1 - np.cbrt(1 - k * (reach + k / 6))), 0).clip(min=reach)
+
+
 def verdicts(
-    importance: np.ndarray, se: Any, df: Any, p_value: np.ndarray | None, level: float, correction: str | None
+    importance: np.ndarray,
+    se: Any,
+    df: Any,
+    p_value: np.ndarray | None,
+    level: float,
+    correction: str | None,
+    skew: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """Test that each importance exceeds 0, by t unless `p_value` is given. Without any spread p is 1."""
     level = check_number(level, "level", 0, 1, ends="()")
@@ -78,13 +93,13 @@ def verdicts(
 
         with np.errstate(divide="ignore"):  # Sidak's corrections take the logarithm of 1 - p.
             adjusted[has_p] = multipletests(p_value[has_p], alpha=1 - level, method=correction)[1]
-    margin = stdtrit(df, (1 + level) / 2) * se
+    reach, skew = stdtrit(df, (1 + level) / 2), np.zeros(len(se)) if skew is None else skew
     return pd.DataFrame(
         {
             "importance": importance,
             "se": se,
-            "lower": importance - margin,
-            "upper": importance + margin,
+            "lower": importance - se * _stretched(reach, -skew),
+            "upper": importance + se * _stretched(reach, skew),
             "t": t,
             "df": df,
             "p_value": p_value,

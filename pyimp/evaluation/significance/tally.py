@@ -159,6 +159,7 @@ class Rise(NamedTuple):
     df: int = 0
     is_serial: bool = False
     by_row: np.ndarray | None = None
+    skew: float = 0.0
 
 
 class Tally:
@@ -217,4 +218,5 @@ class Tally:
                 slow, cosines = long_run_variance(series, correlation)
                 excess, df = max(excess, slow - series @ series), min(df, cosines)
         se = np.sqrt(variance + excess + (design.inflation - 1) * (own @ own + excess))
-        return Rise(self.by_class, se, df, is_serial, by_row)
+        unit = own / (np.linalg.norm(own) or 1)
+        return Rise(self.by_class, se, df, is_serial, by_row, unit**2 @ unit)

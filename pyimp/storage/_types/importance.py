@@ -34,7 +34,7 @@ SCHEMAS = {
             "quantity": str,
             "is_score": bool,
             "baseline": float,
-            "per_class se p_values by_row": Floats | None,
+            "per_class se p_values by_row skew": Floats | None,
             "df": Numbers | None,
             "null": Matrix | None,
         },
