@@ -1,6 +1,6 @@
 """How often the tests of `permutation_importance` reject, and how often its intervals cover.
 
-python -m benchmarks.permutation_level [conditional] [real] [serial] [scorers] [components] [--runs N]
+python -m benchmarks.permutation_level [conditional] [wide] [real] [serial] [scorers] [components] [--runs N]
 """
 
 import itertools
@@ -114,6 +114,13 @@ def conditional(runs, first_seed):
             null=("null", "mean"), worst=("null", "max"), weak=("weak", "mean")
         )
     yield table.nlargest(4, "null").set_index("dependence")
+
+
+def wide(runs, first_seed):
+    """With so many columns, each is conditioned on its closest relatives only."""
+    rows = {kind: conditional_rates(kind, "boosting", False, 1000, runs, first_seed) for kind in KINDS}
+    table = pd.DataFrame(rows, ["null", "weak"]).T
+    yield pd.concat([table, table.mean().to_frame("all").T])
 
 
 def real(runs, first_seed):
@@ -257,4 +264,4 @@ def components(runs, first_seed):
 
 
 if __name__ == "__main__":
-    print_rates(__doc__, [conditional, real, serial, scorers, components], 100)
+    print_rates(__doc__, [conditional, wide, real, serial, scorers, components], 100)

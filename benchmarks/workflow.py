@@ -93,13 +93,15 @@ def row(job, target, seconds, r_seconds, ours, theirs):
 
 
 def bench_default():
-    yield row(
-        "cpfa, six default grids, 100 x 20 x 15, one replication", 50, *both(simulated(100, 2, seed=100))
-    )
+    yield row("default cpfa, 100 samples, 2 classes", 100, *both(simulated(100, 2, seed=100)))
 
 
 def bench_many_samples():
-    yield row("the same, 2000 samples, 5 classes, 2 folds", 10, *both(simulated(2000, 5, seed=101), nfolds=2))
+    """R takes several minutes for these."""
+    yield row("default cpfa, 400 samples, 3 classes", 100, *both(simulated(400, 3, seed=103)))
+    yield row(
+        "default cpfa, 2,000 samples, 5 classes, 2 folds", 100, *both(simulated(2000, 5, seed=101), nfolds=2)
+    )
 
 
 def bench_accuracy():

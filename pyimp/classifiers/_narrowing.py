@@ -39,10 +39,13 @@ def narrowed(
 
 
 def _best_values(grid: Grid, trial: Tuning, only_one: bool) -> Grid:
-    """Keep the half of each parameter's values that come first when the points are ranked by error."""
-    ranked = [trial.points[each] for each in np.argsort(trial.errors, kind="stable")]
+    """Keep the half of each parameter's values that do best.
+
+    A value is judged by the best quarter of its points: one point is too noisy, and the worst are no guide.
+    """
     kept = {}
     for name, values in grid.items():
-        best = list(dict.fromkeys(point[name] for point in ranked))
-        kept[name] = [each for each in values if each in best[: 1 if only_one else math.ceil(len(best) / 2)]]
+        errors = np.sort([trial.errors[[point[name] == each for point in trial.points]] for each in values])
+        best = np.argsort(errors[:, : math.ceil(errors.shape[1] / 4)].mean(axis=1), kind="stable")
+        kept[name] = [values[each] for each in sorted(best[: 1 if only_one else math.ceil(len(values) / 2)])]
     return kept

@@ -130,14 +130,15 @@ def _vote(train: CodedRows, folds: np.ndarray, gamma: float, costs: Sequence[flo
     # Folds that train on nearly the same rows share one kernel, in which held-out rows have no weight.
     shares = train.by_fold is None and folds.max() > 1
     for first, second, pair, signs in _pairs(train):
+        dual = None
         for fold in range(folds.max() + 1):
             X, held_out, kept = train.in_fold(fold).X, np.flatnonzero(folds == fold), folds[pair] != fold
             used, present = kept | shares, signs[kept]
-            if fold == 0 or not shares:
-                dual = Dual(X[pair[used]], signs[used], gamma)
             if abs(present.sum()) == len(present):
                 votes[first if present.sum() > 0 else second, :, held_out] += 1
                 continue
+            if dual is None or not shares:
+                dual = Dual(X[pair[used]], signs[used], gamma)
             coef, intercept = dual.solve((train.weights[pair] * kept)[used], costs)
             wins = decisions(X[held_out], dual.X, gamma, coef, intercept) > 0
             votes[first][:, held_out] += wins

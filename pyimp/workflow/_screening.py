@@ -1,5 +1,6 @@
 """Which replications found the same components as the target, and so may be pooled with it."""
 
+import itertools
 import warnings
 from typing import Any
 
@@ -8,22 +9,25 @@ import pandas as pd
 
 from pyimp._input.options import check_choice, check_number
 from pyimp._runtime.wording import position
-from pyimp.evaluation.result import named
-from pyimp.workflow._result import CPFAResult, product_frame
+from pyimp.workflow._result import CPFAResult
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}
 
 
 def feature_keys(result: CPFAResult, **inner: Any) -> pd.DataFrame:
     """Return a row for each nfac, aligned feature and `inner` level, with the feature's name and flag."""
-    names = {nfac: result.layout.feature_names(nfac) for nfac in result.nfac}
-    frames = [
-        product_frame(nfac=[nfac], feature=range(1, len(own) + 1), **inner) for nfac, own in names.items()
-    ]
-    keys = pd.concat(frames, ignore_index=True)
-    flags = {nfac: result.flags(nfac) + [""] * len(result.layout.covariates) for nfac in names}
-    places = list(zip(keys["nfac"], keys["feature"] - 1, strict=True))
-    return keys.join(named((names[n][k] for n, k in places), flag=[flags[n][k] for n, k in places]))
+    flags = {nfac: result.flags(nfac) + [""] * len(result.layout.covariates) for nfac in result.nfac}
+    nfac, feature, *levels, names, marks = zip(
+        *(
+            (nfac, place + 1, *levels, name, flags[nfac][place])
+            for nfac in result.nfac
+            for place, name in enumerate(result.layout.feature_names(nfac))
+            for levels in itertools.product(*inner.values())
+        ),
+        strict=True,
+    )
+    keys = {"nfac": nfac, "feature": feature, **dict(zip(inner, levels, strict=True))}
+    return pd.DataFrame(keys | {"name": pd.Index(list(names), tupleize_cols=False), "flag": marks})
 
 
 def screen(

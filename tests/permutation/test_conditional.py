@@ -194,8 +194,30 @@ def test_a_model_that_knows_more_than_the_regression_keeps_its_power():
     assert result.test().p_value[3] < 1e-6
 
 
-def test_few_of_many_columns_are_found():
-    X = np.random.default_rng(0).normal(size=(300, 400))
+@pytest.mark.parametrize("n_columns", [400, 1500])
+def test_few_of_many_columns_are_found(n_columns):
+    X = np.random.default_rng(0).normal(size=(300, n_columns))
     X[:, 1] = X[:, 200] ** 2 + X[:, 300] * X[:, 301] + 0.3 * X[:, 1]
     result = permutation_importance(total, X, total(X), features=[0, 1], conditional=True, random_state=0)
     assert_allclose(result.to_frame()["explained"], [0, 0.97], atol=0.05)
+
+
+def test_a_very_wide_table_of_mixed_columns_is_conditioned_alike_for_any_features_and_workers():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 700)))
+    X[600] = np.sin(2 * X[5]) + 0.1 * X[600]
+    X[1] = np.where(X[650] > 0, "high", "low")
+    X.loc[X[400] > 1, 2] = np.nan
+
+    def run(features, **options):
+        def model(X):
+            return X[600] + (X[1] == "high") + X[2].fillna(0)
+
+        return permutation_importance(
+            model, X, model(X), features=features, conditional=True, random_state=0, **options
+        )
+
+    together = run([600, 1, 2], n_jobs=2)
+
+    assert (together.keys["explained"][:2] > 0.8).all()
+    assert_allclose(together.importances[0], run([600]).importances[0])

@@ -1,5 +1,6 @@
 """The methods paragraph of a report: the data, the settings and the versions."""
 
+import math
 import platform
 from importlib.metadata import version
 from typing import Any
@@ -95,15 +96,26 @@ def _models(result: CPFAResult) -> list[str]:
 
 
 def _grids(result: CPFAResult) -> list[str]:
-    grids = []
-    for name, learner in result.replications[0].classifiers[result.nfac[-1]].items():
+    grids, learners = [], result.replications[0].classifiers[result.nfac[-1]]
+    for name, learner in learners.items():
         tried = {key: list(dict.fromkeys(map(_setting, column))) for key, column in learner.grid.items()}
         grids += [
             f"{name} {key} {', '.join(values) if len(values) <= 8 else f'on a path of {len(values)} values'}"
             for key, values in tried.items()
             if key != "cv_error"
         ]
-    return [f"The settings tried were: {'; '.join(grids)}."] * bool(grids)
+    lead = "The settings tried were"
+    if narrowed := [
+        each.name
+        for each in (result.options.methods if result.options else [])
+        if each.narrows and len(learners[each.name].grid) < math.prod(map(len, each.grid.values()))
+    ]:
+        lead = (
+            f"The default grids of {listing(narrowed)} were first narrowed by successive halving on parts "
+            "of the "
+            "training samples. The settings cross-validated in the first replication were"
+        )
+    return [f"{lead}: {'; '.join(grids)}."] * bool(grids)
 
 
 def _setting(value: Any) -> str:
