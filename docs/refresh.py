@@ -59,7 +59,8 @@ def run_page(page: Path) -> Run:
         for link, number in zip(links, numbers, strict=True):
             run.figures[page.parent / link] = _image(plt.figure(number))
         plt.close("all")
-        printed = "".join(textwrap.fill(line, WIDTH) + "\n" for line in stream.getvalue().splitlines())
+        lines = stream.getvalue().strip("\n").splitlines()
+        printed = "".join(textwrap.fill(line, WIDTH) + "\n" for line in lines)
         return (
             f"```python\n{cell['code']}```\n" + f"\n```text\n{printed}```\n" * bool(printed) + cell["links"]
         )

@@ -18,12 +18,11 @@ print(result)
 chance = pyimp.chance_test(result, X, random_state=0).to_frame().iloc[0]
 print(f"\nAUC {chance.observed:.2f}, against {chance.null_mean:.2f} by chance (p = {chance.p_value:.2f})")
 
+columns = ["name", "importance", "lower", "upper", "p_adjusted", "higher_in"]
 for mode in ("antigen", "receptor"):
     levels = pyimp.level_importance(result, X, mode, random_state=0)
     table = levels.test().sort_values("importance", ascending=False)
-    found = table.loc[
-        table["p_adjusted"] < 0.05, ["name", "importance", "lower", "upper", "p_adjusted", "higher_in"]
-    ]
+    found = table.loc[table["p_adjusted"] < 0.05, columns]
     print(f"\n{len(found)} of {len(table)} {mode}s carry the status. The strongest, with 95% intervals:")
     print(found.head(4).round(3).to_string(index=False))
     levels.plot().savefig(f"{mode}s.png")

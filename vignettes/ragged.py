@@ -6,7 +6,8 @@
 # person, so the recordings cannot be stacked or averaged. Does the strength of a synergy tell patients
 # from controls?
 #
-# The data are simulated, so that we know the answer: only the first synergy differs between the groups.
+# Parafac2 finds such patterns, its *components*, in recordings of any length. The data are simulated, so that
+# we know the answer: only the first synergy differs between the groups.
 
 # %%
 import numpy as np

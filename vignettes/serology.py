@@ -33,10 +33,10 @@ survey.diagnostics().round(3)
 figure = survey.plot_diagnostics()
 
 # %% [markdown]
-# Two components are stable and have a core consistency near 100. The third makes the fit degenerate: two
-# components nearly cancel, with a triple cosine close to -1, and neither can be read alone. Accuracy does
-# not gain from more components either. We take two, and twenty replications so that the tests below have
-# power.
+# Two components are stable, so other samples would give the same ones, and their core consistency near 100
+# says that they do not interact. The third makes the fit *degenerate*: two components nearly cancel, with a
+# triple cosine close to -1, and neither can be read alone. Accuracy does not gain from more components
+# either. We take two, and twenty replications so that the tests below have power.
 
 # %%
 result = pyimp.cpfa(
@@ -65,8 +65,8 @@ weights = pyimp.plotcpfa(result, X)
 #
 # ## Which of them matter?
 #
-# Conditional importance shuffles only the part of a component that the other does not predict, and so
-# asks what it adds to the other.
+# A *conditional* shuffle exchanges a component's scores between samples that are alike in the other one,
+# and so asks what it adds to the other.
 
 # %%
 importance = pyimp.pficpfa(result, type="conditional", safealign=True, random_state=0)
