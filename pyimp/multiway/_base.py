@@ -69,7 +69,9 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rank, samples = check_count(self.n_components, name), self._read(X)
         for reason, most in self._check(samples).items():
             if rank > most:
-                raise ValueError(f"{name}={rank} is more than {reason} can carry. Ask for at most {most}.")
+                raise ValueError(
+                    f"{term(name)}={rank} is more than {reason} can carry. Ask for at most {most}."
+                )
         check_signal(samples.values)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -140,7 +142,8 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         faults = {}
         if not self.converged_:
             faults["unconverged"] = (
-                f"did not converge in {self.n_iter_} sweeps. Raise max_iter, or fit fewer components."
+                f"did not converge in {self.n_iter_} sweeps. Raise {term('max_iter')}, or fit fewer "
+                "components."
             )
         if self.triple_cosine_ < DEGENERATE:
             faults["degenerate"] = (

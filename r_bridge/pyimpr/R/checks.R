@@ -4,10 +4,8 @@
 
 quoted <- function(x) paste0("'", x, "'", collapse = ", ")
 
-is_position <- function(x, most) is_whole(x) && all(x >= 1 & x <= most)
-
 check_positions <- function(x, name, most) {
-  if (!is_position(x, most)) {
+  if (!is_whole(x) || any(x < 1 | x > most)) {
     refuse(name, " must hold whole numbers from 1 to ", most, "; got ", deparse1(utils::head(x, 8)), ".")
   }
   as.integer(x)
@@ -18,17 +16,15 @@ check_position <- function(x, name, most) {
   check_positions(x, name, most)
 }
 
-# As match.arg(), whose message does not name the argument.
+# For an option that only R has. As in match.arg(), all the choices stand for the first.
 check_choice <- function(x, name, choices) {
   if (identical(x, choices)) return(choices[1])
-  if (length(x) != 1 || !x %in% choices) {
-    refuse(name, " must be one of ", quoted(choices), "; got ", deparse1(x), ".")
-  }
-  x
+  if (length(x) == 1 && x %in% choices) return(x)
+  call_python("labels.choice", list(as_option(x, name), name, as.list(choices)))
 }
 
-check_class <- function(x, name, makers) {
-  if (!inherits(x, makers)) {
+check_class <- function(x, name, classes, makers = classes) {
+  if (!inherits(x, classes)) {
     refuse(name, " must come from ", paste0(makers, "()", collapse = " or "), "; got a ", class(x)[1], ".")
   }
 }
@@ -62,15 +58,14 @@ as_classes <- function(y, name) {
 # A factor of no length, to stand for the levels of `y` and whether they are ordered.
 no_samples <- function(y) unname(y[0])
 
-like <- function(labels, classes) factor(labels, levels(classes), ordered = is.ordered(classes))
+# Labels as a factor like `classes`. Without classes they are numbers, and stay so.
+like <- function(labels, classes) {
+  if (is.null(classes)) labels else factor(labels, levels(classes), ordered = is.ordered(classes))
+}
 
 # Values given in the order of the classes get their names, since Python sorts the classes.
-by_class <- function(x, name, classes) {
-  if (!is.numeric(x) || !is.null(names(x))) return(x)
-  if (length(x) != length(classes)) {
-    refuse(name, " needs a value for each of the classes ", quoted(classes), "; got ", length(x), ".")
-  }
-  setNames(x, classes)
+by_class <- function(x, classes) {
+  if (is.numeric(x) && is.null(names(x)) && length(x) == length(classes)) setNames(x, classes) else x
 }
 
 in_class_order <- function(shares, classes) shares[, match(classes, colnames(shares)), drop = FALSE]

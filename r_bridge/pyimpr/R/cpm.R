@@ -21,7 +21,7 @@ pyimp_cpm <- function(x, y, level = NULL, fbeta = NULL, prior = NULL) {
   if (!is.factor(x) && !is.factor(y)) both <- factor(c(unlist(x), unlist(y)))
   level <- as.character(level %||% levels(if (nlevels(droplevels(both)) > 1) droplevels(both) else both))
   result <- call_python(
-    "workflow.cpm", list(x = as_given_labels(x, "x"), y = as_given_labels(y, "y")),
+    "results.cpm", list(x = as_given_labels(x, "x"), y = as_given_labels(y, "y")),
     list(level = level, fbeta = fbeta, prior = prior), c(x = "truth", y = "predicted")
   )
   dimnames(result$cm) <- list(truth = level, predicted = level)

@@ -4,7 +4,11 @@ tagged <- function(kind, ...) list(kind = kind, parts = list(...))
 
 as_mapping <- function(x) tagged("mapping", as.list(names(x)), unname(as.list(x)))
 
-state_of <- function(x) tagged("state", x$state)
+# The Python object in a result. `...` says which classes of result will do, as for check_class().
+state_of <- function(x, ..., name = "object") {
+  if (...length()) check_class(x, name, ...)
+  tagged("state", x$state)
+}
 
 # An option as Python would write it: whole numbers as integers, one value alone, names as a mapping.
 as_option <- function(x, name) {
@@ -83,5 +87,7 @@ from_python <- function(x) {
     frame = list2DF(setNames(lapply(x$values, from_python), from_python(x$names)))
   )
 }
+
+as_matrix <- function(parts) `dimnames<-`(parts$values, list(parts$rows, parts$names))
 
 nan_as_na <- function(x) if (anyNA(x)) replace(x, is.na(x), NA) else x

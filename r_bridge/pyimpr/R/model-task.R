@@ -1,32 +1,57 @@
 # R's own models, as functions that Python can call on shuffled rows. models.R says what they are.
 
+# Returns what Python needs as `data`; the classes, as a factor `y` and in the order in which they are `held`; and the
+# model's `columns`.
 r_model_task <- function(model, data, y, train, beside, arguments, classes) {
-  if (!is.data.frame(data) && !is.matrix(data) && !is_sparse(data)) {
-    refuse("data must be a data frame or a matrix of the rows to evaluate; got a ", class(data)[1], ".")
+  seen <- read_model(model, data, y, train, beside, arguments, classes)
+  facts <- seen$facts
+  predict_stack <- function(wanted, stack) {
+    rows <- seen$rows$rebuild(stack)
+    if (wanted == "terms") additive_terms(model, facts, rows, seen$columns) else seen$predict(model, facts, rows, wanted)
   }
+  task <- as_task(seen, as_callback(predict_stack, "predict()"), c(plain_facts(facts), link = additive_link(model, facts)))
+  has_train_response <- !is.null(train) && (is.null(y) || !is.null(seen$named))
+  task$data$train <- seen$rows$train
+  task$data$y_train <- if (has_train_response) seen$as_response(model_response(facts, y, train, "train"))
+  task
+}
+
+# What a model says of itself, and what it means for these rows.
+read_model <- function(model, data, y, train, beside, arguments, classes, columns = NULL) {
+  check_table(data)
   facts <- describe_model(model, arguments, classes, colnames(data))
   named <- if (is_column_names(y, data)) y
   observed <- model_response(facts, y, data, "data")
-  columns <- model_inputs(facts, data, c(named, beside))
+  columns <- if (is.null(columns)) model_inputs(facts, data, c(named, beside)) else setdiff(columns, c(named, facts$response))
   facts$needs_names <- !is.function(model) && is.null(facts$role) && (facts$needs_names || !is.numeric(observed))
   rows <- if (is_sparse(data)) sparse_rows(data, train, columns) else table_rows(data, train, columns, facts)
   labels <- as.character(classes %||% facts$classes)
-  if (is.null(facts$role) && !length(labels)) {
-    labels <- guess_classes(predict_model(model, facts, rows$intact, "value"), observed)
-  }
-  predict_stack <- function(wanted, stack) {
-    predicted <- predict_model(model, facts, rows$rebuild(stack), wanted)
-    as_prediction(predicted, if (is.null(facts$role)) if (length(labels)) labels else colnames(observed))
-  }
-  as_response <- function(values) if (length(labels)) as_class_labels(values, labels) else as_responses(values)
-  has_train_response <- !is.null(train) && (is.null(y) || !is.null(named))
+  first <- if (is.null(facts$role)) function() predict_model(model, facts, rows$intact, "value")
+  if (is.null(facts$role) && !length(labels)) labels <- guess_classes(first(), observed)
   list(
-    y = if (length(labels)) factor(character(), labels), held = labels, columns = columns,
+    facts = facts, named = named, observed = observed, columns = columns, rows = rows, labels = labels, first = first,
+    as_response = function(values) if (length(labels)) as_class_labels(values, labels) else as_responses(values),
+    predict = function(model, facts, rows, wanted) {
+      predicted <- predict_model(model, facts, rows, wanted)
+      as_prediction(predicted, if (is.null(facts$role)) if (length(labels)) labels else colnames(observed))
+    }
+  )
+}
+
+check_table <- function(data) {
+  if (!is.data.frame(data) && !is.matrix(data) && !is_sparse(data)) {
+    refuse("data must be a data frame or a matrix of the rows to evaluate; got a ", class(data)[1], ".")
+  }
+}
+
+as_task <- function(seen, callback, facts, table = seen$rows$data, columns = seen$columns) {
+  labels <- seen$labels
+  facts$columns <- columns
+  list(
+    y = if (length(labels)) factor(character(), labels), held = labels, columns = seen$columns,
     data = list(
-      model = as_callback(predict_stack, "predict()"), data = rows$data, train = rows$train,
-      facts = as_mapping(lapply(plain_facts(`[[<-`(facts, "columns", columns)), as.list)),
-      y = as_response(observed), classes = if (length(labels)) as.list(labels),
-      y_train = if (has_train_response) as_response(model_response(facts, y, train, "train"))
+      model = callback, data = table, facts = as_mapping(lapply(facts, as.list)),
+      y = seen$as_response(seen$observed), classes = if (length(labels)) as.list(labels)
     )
   )
 }
@@ -40,6 +65,35 @@ model_inputs <- function(facts, data, beside) {
   if (is.null(columns) && is.null(facts$formula_y)) columns <- setdiff(names, beside)
   if (!length(setdiff(columns, facts$fixed))) refuse("model has no predictor in data to shuffle.")
   columns
+}
+
+# ---- Linear models, whose shuffles Python can work out from one part for each column ----
+
+# The inverse link, as pyimp names it, of an lm or glm that is asked for nothing special.
+additive_link <- function(model, facts) {
+  if (!class(model)[1] %in% c("lm", "glm", "negbin") || length(facts$arguments)) return(NULL)
+  known <- if (length(facts$classes)) c(logit = "logistic") else c(identity = "identity", log = "exp")
+  if ((link <- stats::family(model)$link) %in% names(known)) known[[link]]
+}
+
+# The linear predictor, each column's part of it, and the slope of a part that is straight. NULL if columns interact.
+additive_terms <- function(model, facts, rows, columns) {
+  terms <- lapply(attr(stats::terms(model), "term.labels"), str2lang)
+  owners <- lapply(terms, function(term) intersect(all.vars(term), columns))
+  offsets <- c(as.list(attr(stats::terms(model), "variables"))[-1][attr(stats::terms(model), "offset")], model$call$offset)
+  in_offset <- intersect(unlist(lapply(offsets, all.vars)), columns)
+  if (any(lengths(owners) != 1) || any(in_offset %in% unlist(owners)) || anyNA(stats::coef(model))) return(NULL)
+  rows <- as_trained(rows, facts)
+  owned <- outer(unlist(owners), columns, "==")
+  parts <- stats::predict(model, rows, type = "terms") %*% owned
+  slope <- function(own, column) {
+    is_straight <- sum(own) == 1 && is.name(terms[[which(own)]]) && is_plain_number(rows[[column]])
+    if (is_straight) stats::coef(model)[attr(stats::terms(model), "term.labels")[own]] else NA
+  }
+  slopes <- vapply(seq_along(columns), function(j) as.double(slope(owned[, j], columns[j])), 0)
+  # An offset is no term. If it is shuffled all the same, the model itself has to predict.
+  parts[, columns %in% in_offset] <- NA
+  as_mapping(lapply(list(totals = c(stats::predict(model, rows)), parts = parts, slopes = slopes), as_numbers, "A term"))
 }
 
 # ---- The response ----
@@ -144,12 +198,17 @@ table_rows <- function(data, train, columns, facts) {
   as_given <- function(values) {
     rows <- structure(values, class = "data.frame", row.names = c(NA, -NROW(values[[1]])))
     if (!is.matrix(data)) return(rows)
-    `colnames<-`(as.matrix(rows), if (length(c(colnames(data), facts$columns))) columns)
+    `colnames<-`(as.matrix(rows), if (length(c(colnames(data), facts$columns))) names(values))
   }
   list(
-    data = as_frame(coded(seq_len(nrow(own)))),
+    data = as_frame(coded(seq_len(nrow(own)))), some = function(names) as_frame(coded(seq_len(nrow(own)))[names]),
     train = if (!is.null(train)) as_frame(coded(-seq_len(nrow(own)))),
-    intact = as_given(as.list(own)), rebuild = function(stack) as_given(Map(from_codes, pool, stack))
+    intact = as_given(as.list(own)),
+    # Columns that are `wanted` and not in the stack are those of the rows `ids`.
+    rebuild = function(stack, wanted = columns, ids = NULL) {
+      column <- function(name) if (name %in% names(stack)) from_codes(pool[[name]], stack[[name]]) else take_rows(own[[name]], ids)
+      as_given(sapply(wanted, column, simplify = FALSE))
+    }
   )
 }
 

@@ -1,8 +1,10 @@
 #' Permutation importance of any model
 #'
-#' Measures how much a fitted model's loss rises when a feature is shuffled among the rows. The model is
-#' never refitted, and many shuffles go into each call of its `predict()`. Columns reach it in their own
+#' Measures how much a fitted model's loss rises when a feature is shuffled among the rows. Give it rows that the
+#' model has not seen or, if you have none to spare, all rows and `cv`. Columns reach the model in their own
 #' types, so a factor moves as one feature and a formula's transformations are recomputed.
+#'
+#' @inheritSection pyimp_loco_importance How a model is refitted
 #'
 #' @section What a model says about itself:
 #' Models from stats, MASS, mgcv, lme4, nlme, glmnet, e1071, nnet, rpart, randomForest, ranger, gbm, xgboost and
@@ -11,7 +13,8 @@
 #' error names the argument that does.
 #'
 #' @param model A stepwise model of this package; any R model with a `predict()` method; or a function of a
-#'   table of rows that returns numbers, classes or class probabilities.
+#'   table of rows that returns numbers, classes or class probabilities. With folds, a function is one that
+#'   fits a model to the rows that it is given.
 #' @param data A data frame, matrix or sparse matrix of rows to evaluate, best held out from training. A
 #'   stepwise model uses its training rows if there is none.
 #' @param y The responses, or the name(s) of their columns; for a survival model a `Surv` object, or time and
@@ -19,6 +22,10 @@
 #'   `groups`, `y` is matched to `data` by name where both have names.
 #' @param ... Further arguments of `predict()`, such as `s = "lambda.min"`. For glmnet, `newoffset` names the
 #'   offset's column.
+#' @param cv A number of folds, a fold label for each row, or a list of splits, each a list of the training and the
+#'   test positions. The model is refitted for each. A number keeps the class shares, keeps `groups` whole, and
+#'   cuts rows in time order into blocks. `"oob"` lets each tree judge the training rows that it did not draw: it
+#'   takes [pyimp_SCE()], or a randomForest or ranger fitted with `keep.inbag = TRUE`.
 #' @param classes The label in `y` of each of the model's classes, in its order. Needed only where the model
 #'   does not record them, or knows them by other labels.
 #' @param loss One or several of `"mse"` (the default for numbers), `"classifcost"` (the default for classes),
@@ -27,7 +34,8 @@
 #'   a scorer of scikit-learn such as `"neg_log_loss"`, `"roc_auc"` or `"r2"`. Or a function that returns one
 #'   number: `function(y, predicted, w)` for numbers or risks, and `function(C, S, w, cost)` for classes, where the
 #'   matrices `C` and `S` hold each row's true class and its probabilities. The weights `w` add up to 1.
-#' @param n_repeats The number of shuffles of each feature.
+#'   With folds, the default for classes is `"neg_brier_score"` if the model has probabilities.
+#' @param n_repeats The number of shuffles of each feature; 10 by default.
 #' @param features The columns to shuffle singly: names, positions in `data`, or a logical vector. By default
 #'   the model's predictors that are in no group.
 #' @param feature_groups A named list of sets of columns that move together.
@@ -37,9 +45,9 @@
 #'   `"uniform"`.
 #' @param cost A matrix with the cost of answering the column's class when the truth is the row's.
 #' @param prediction_for_missing What stands in where the model cannot predict a row with `NA`: the
-#'   `"median"` or `"mean"` response, or a number; or the row is `"omitted"`.
-#' @param conditional `"ridge"` or `"forest"`, to predict each feature from the others and shuffle only the
-#'   residual. That measures what the feature adds to the others.
+#'   `"median"` (the default) or `"mean"` response, or a number; or the row is `"omitted"`.
+#' @param conditional `TRUE` gives each row the feature's value from a row that is alike in the other features, to
+#'   measure what the feature adds to them. `"ridge"` is the same, and `"forest"` also finds like rows by a forest.
 #' @param categorical_features The numeric columns that `conditional` treats as categories.
 #' @param train The training rows, laid out as `data`, for `conditional`, the prior and
 #'   `prediction_for_missing`.
@@ -51,6 +59,8 @@
 #'   \item{by_class}{For a classifier, the part that is due to each true class.}
 #'   \item{shuffles}{For each loss, a matrix of features by shuffles.}
 #'   \item{baseline}{Each loss on the intact rows.}
+#' @seealso [pyimp_test()], [pyimp_contributions()] and [plot.pyimp_importance()] to read the result;
+#'   [pyimp_loco_importance()] and [pyimp_sage_importance()] for other questions.
 #' @examplesIf pyimp_available()
 #' set.seed(1)
 #' rows <- sample(nrow(infert), 150)
@@ -58,52 +68,99 @@
 #' importance <- pyimp_permutation_importance(model, infert[-rows, ], loss = "neg_log_loss")
 #' importance
 #' plot(importance, by_class = TRUE)
+#'
+#' pyimp_test(pyimp_permutation_importance(lm(mpg ~ wt + hp + qsec, mtcars), mtcars, cv = 4))
 #' @export
-pyimp_permutation_importance <- function(model, data = NULL, y = NULL, ..., loss = NULL, n_repeats = 10,
+pyimp_permutation_importance <- function(model, data = NULL, y = NULL, ..., cv = NULL, loss = NULL, n_repeats = NULL,
                                          features = NULL, feature_groups = NULL, sample_weight = NULL,
                                          groups = NULL, classes = NULL, prior = NULL, cost = NULL,
-                                         prediction_for_missing = "median", conditional = NULL,
-                                         categorical_features = NULL, train = NULL, parallel = FALSE,
-                                         verbose = TRUE) {
-  state <- random_state()
-  if (inherits(model, "pyimp_result") && !inherits(model, "pyimp_stepwise")) {
-    refuse("model is a ", class(model)[1], ". For the components of multiway data, use pyimp_pficpfa().")
-  }
-  column <- function(x) if (is_column_name(x)) columns_of(data, x, "data")[[1]] else x
-  beside <- unlist(Filter(is_column_name, list(sample_weight, groups)))
-  rows <- match_given(data, list(y = y, sample_weight = sample_weight, groups = groups))
-  task <- if (inherits(model, "pyimp_stepwise")) {
-    if (is.null(classes)) check_no_dots(...) else check_no_dots(classes = classes)
-    stepwise_task(model, data, rows$y, train)
-  } else {
-    r_model_task(model, data, rows$y, train, beside, list(...), classes)
-  }
-  classes <- levels(task$y)
-  loss <- read_losses(loss, classes, task$held)
-  uses_r <- !inherits(model, "pyimp_stepwise") || any(vapply(loss, is.list, NA))
-  all <- if (is.null(data)) model$X else colnames(data) %||% task$columns
-  chosen <- function(x, name) column_names(x, name, all)
-  arguments <- list(
-    loss = if (length(loss)) as_mapping(loss), cost = read_cost(cost, classes),
-    sample_weight = if (!is.null(sample_weight)) as_numbers(column(rows$sample_weight), "sample_weight"),
-    groups = as_given_labels(column(rows$groups), "groups"),
-    random_state = state, parallel = if (uses_r) 1L else n_jobs(parallel)
-  )
-  options <- c(mget(c("n_repeats", "prediction_for_missing", "conditional", "verbose")), list(
-    features = chosen(features, "features"),
-    feature_groups = if (length(feature_groups)) lapply(feature_groups, chosen, "feature_groups"),
-    categorical_features = chosen(categorical_features, "categorical_features"),
-    prior = if (length(classes)) by_class(prior, "prior", classes) else prior
-  ))
-  renamed <- c(data = "X", train = "X_train", verbose = "progress", parallel = "n_jobs")
-  permutation_result(call_python("permutation.importance", c(task$data, arguments), options, renamed), task$y)
+                                         prediction_for_missing = NULL, conditional = NULL,
+                                         categorical_features = NULL, train = NULL, parallel = NULL,
+                                         verbose = NULL) {
+  way <- if (is.null(cv)) "predict" else if (identical(cv, "oob")) "trees" else "refit"
+  judge_model("permutation_importance", way, options_but(), list(...), parent.frame())
 }
 
-permutation_result <- function(result, y) {
-  result$baseline <- unlist(result$baseline)
-  result$shuffles <- lapply(result$shuffles, `rownames<-`, unique(result$importance$name))
-  if (is.factor(y) && !is.null(result$by_class)) result$by_class$class <- like(result$by_class$class, y)
-  structure(result, class = c("pyimp_permutation_importance", "pyimp_result"))
+#' Shapley values of the loss
+#'
+#' Shares a fitted model's gain over its mean prediction among the features (SAGE). The importances add up to that
+#' gain, and features that carry the same information share the credit for it.
+#'
+#' @inheritParams pyimp_permutation_importance
+#' @param loss A loss of each row's probabilities or numbers: by default `"neg_brier_score"` or `"mse"`.
+#' @param train The training rows, so that [pyimp_test()] can refuse them.
+#' @param tol,max_rounds Rounds go on until every Monte Carlo error is below the share `tol` of the largest
+#'   importance: by default 0.02, in at most 200 rounds.
+#' @return A list of class `pyimp_importance`. Its table `importance` has the Monte Carlo error in `mc_error`.
+#' @examplesIf pyimp_available()
+#' set.seed(1)
+#' pyimp_sage_importance(lm(mpg ~ wt + hp + qsec, mtcars[1:16, ]), mtcars[17:32, ], tol = 0.05)
+#' @export
+pyimp_sage_importance <- function(model, data = NULL, y = NULL, ..., loss = NULL, feature_groups = NULL,
+                                  sample_weight = NULL, groups = NULL, classes = NULL, prior = NULL,
+                                  prediction_for_missing = NULL, train = NULL, tol = NULL, max_rounds = NULL,
+                                  parallel = NULL, verbose = NULL) {
+  judge_model("sage_importance", "predict", options_but(), list(...), parent.frame())
+}
+
+# Serves every function of pyimp's that takes a model and a table. `way` is how an R model is used, `given` holds the
+# caller's arguments, `arguments` are for predict(), and `home` is where the user made the call.
+judge_model <- function(name, way, given, arguments, home) {
+  state <- random_state()
+  model <- given$model
+  data <- given$data
+  is_stepwise <- inherits(model, "pyimp_stepwise")
+  if (inherits(model, "pyimp_result") && !is_stepwise) {
+    refuse("model is a ", class(model)[1], ". For multiway data, use pyimp_pficpfa() or pyimp_level_importance().")
+  }
+  beside <- unlist(Filter(is_column_name, given[c("sample_weight", "groups")]))
+  rows <- match_given(data, c(given[c("y", "sample_weight", "groups")], list(cv = if (is_by_row(given$cv)) given$cv)))
+  task <- if (is_stepwise) {
+    do.call(check_no_dots, c(arguments, Filter(length, given["classes"])))
+    stepwise_task(model, data, rows$y, given[["train"]])
+  } else if (way == "predict") {
+    r_model_task(model, data, rows$y, given[["train"]], beside, arguments, given$classes)
+  } else if (!is.null(given[["train"]])) {
+    refuse("With cv, all rows go in data. Leave train out.")
+  } else if (way == "trees") {
+    forest_task(model, data, rows$y, beside, arguments, given$classes)
+  } else {
+    refit_task(model, data, rows$y, beside, arguments, given$classes, home, state, name != "permutation_importance")
+  }
+  if (name == "sage_importance") task$data$y_train <- NULL
+  classes <- levels(task$y)
+  loss <- read_losses(given$loss, classes, task$held)
+  column <- function(x) if (is_column_name(x)) columns_of(data, x, "data")[[1]] else x
+  crossing <- list(
+    name, way = way, random_state = state, loss = if (length(loss)) as_mapping(loss), cost = read_cost(given$cost, classes),
+    sample_weight = if (!is.null(rows$sample_weight)) as_numbers(column(rows$sample_weight), "sample_weight"),
+    groups = as_given_labels(column(rows$groups), "groups"),
+    cv = read_splits(if (is.null(rows$cv)) given$cv else fold_splits(rows$cv, NROW(data)), "cv", NROW(data), row_names(data))
+  )
+  options <- given[setdiff(names(given), c(names(crossing), "model", "data", "y", "train", "classes"))]
+  chosen <- function(x, name) column_names(x, name, if (is.null(data)) model$X else colnames(data) %||% task$columns)
+  for (name in c("features", "categorical_features")) options[[name]] <- chosen(given[[name]], name)
+  options$feature_groups <- if (length(given$feature_groups)) lapply(given$feature_groups, chosen, "feature_groups")
+  options$prior <- by_class(given$prior, classes)
+  # R runs on one thread.
+  if (!is_stepwise || any(vapply(loss, is.list, NA))) options$parallel <- FALSE
+  class <- switch(crossing[[1]], permutation_importance = "pyimp_permutation_importance", eliminate = "pyimp_elimination", "pyimp_importance")
+  result <- with_seed(state, call_python("permutation.importance", c(crossing, task$data), options, class = class))
+  if (class == "pyimp_elimination") result else named_importance(result, task$y, row_names(data))
+}
+
+is_by_row <- function(cv) is.atomic(cv) && length(cv) > 1
+
+fold_splits <- function(folds, count) {
+  if (length(folds) != count || anyNA(folds)) refuse("As fold labels, cv needs one for each of the ", count, " rows of data.")
+  lapply(split(seq_along(folds), folds, drop = TRUE), function(test) list(seq_along(folds)[-test], test))
+}
+
+named_importance <- function(result, y, row_names) {
+  result$baseline <- unlist(result[["baseline"]])
+  if (length(result[["shuffles"]])) result$shuffles <- lapply(result$shuffles, `rownames<-`, unique(result$importance$name))
+  if (length(result[["by_class"]])) result$by_class$class <- like(result$by_class$class, y)
+  extended(result, row_names = row_names)
 }
 
 # Columns named by text are in the order of `data` already.
@@ -144,9 +201,7 @@ read_losses <- function(loss, classes, held) {
 read_cost <- function(cost, classes) {
   if (is.null(cost) || is.null(classes)) return(as_option(cost, "cost"))
   cost <- in_order(as.matrix(cost), list(classes, classes), "cost")
-  if (!all(dim(cost) == length(classes))) {
-    refuse("cost needs a row and a column for each of the classes ", quoted(classes), ".")
-  }
+  if (!all(dim(cost) == length(classes))) return(as_option(cost, "cost"))
   tagged("square", as_numbers(cost, "cost"), as.list(classes))
 }
 
@@ -172,29 +227,4 @@ read_response <- function(y, table, name) {
   if (!is_column_names(y, table)) return(y)
   columns <- columns_of(table, y, name)
   if (length(y) == 1) columns[[1]] else columns
-}
-
-#' @rdname pyimp_permutation_importance
-#' @param x A result of `pyimp_permutation_importance()`.
-#' @param by_class Whether to split each bar by true class.
-#' @param max_features How many of the most important features to draw.
-#' @export
-plot.pyimp_permutation_importance <- function(x, by_class = FALSE, max_features = 30, ...) {
-  draw_result(x, "plot", list(by_class = by_class, max_features = max_features))
-}
-
-#' @export
-summary.pyimp_permutation_importance <- function(object, ...) {
-  table <- ranked(object$importance)
-  if (length(object$baseline) == 1) return(table)
-  `rownames<-`(table[order(match(table$loss, names(object$baseline))), ], NULL)
-}
-
-#' @export
-print.pyimp_permutation_importance <- function(x, ...) {
-  show_result(x, summary(x), c(
-    sprintf("Permutation importance over %d shuffle(s)", ncol(x$shuffles[[1]])),
-    paste("On the intact rows:", toString(paste(names(x$baseline), signif(x$baseline, 4)))),
-    x$notes
-  ))
 }

@@ -94,24 +94,48 @@ condition <- function(kind, message, type = NULL) {
 
 refuse <- function(...) stop(condition("error", paste0(...)))
 
-# Runs a function of inst/python. `data` is ready to cross, and `options` are as the user gave them, by their
-# R names. `renamed` lists Python's name for each R name that differs by more than dots for underscores.
-call_python <- function(task, data = list(), options = list(), renamed = character()) {
-  options <- Map(as_option, options, names(options))
-  dotted <- setdiff(grep(".", names(options), fixed = TRUE, value = TRUE), names(renamed))
+# Python's name for each argument whose R name differs by more than dots for underscores.
+PYTHON_NAMES <- c(
+  x = "X", data = "X", newdata = "X", newdata.z = "z", train = "X_train", verbose = "progress", parallel = "n_jobs",
+  Y = "y", Nmin = "min_samples", Ntree = "n_estimators", mfeature = "max_features", OOB_weight = "oob_weight"
+)
+
+# The calling function's arguments, but for those named. One that is NULL is left to Python's default.
+options_but <- function(...) mget(setdiff(names(formals(sys.function(sys.parent()))), c("...", ...)), parent.frame())
+
+# Runs a function of pyimp, or of inst/python. `data` is ready to cross, and goes by position where it has no
+# name. `options` are as the user gave them. `renamed` adds to PYTHON_NAMES, and a result gets the `class`.
+call_python <- function(task, data = list(), options = list(), renamed = character(), class = NULL) {
+  if (isTRUE(options[["parallel"]])) options$parallel <- if (is.null(options[["cl"]])) -1 else length(options$cl)
+  if (isFALSE(options[["parallel"]])) options$parallel <- 1
+  options$cl <- NULL
+  arguments <- c(data, Map(as_option, options, names(options)))
+  own <- names(arguments) %||% character(length(arguments))
+  renamed <- c(renamed, PYTHON_NAMES[setdiff(intersect(own, names(PYTHON_NAMES)), names(renamed))])
+  dotted <- setdiff(grep(".", own, fixed = TRUE, value = TRUE), names(renamed))
   renamed <- c(renamed, setNames(chartr(".", "_", dotted), dotted))
-  arguments <- Filter(Negate(is.null), c(data, options))
-  known <- names(arguments) %in% names(renamed)
-  names(arguments)[known] <- renamed[names(arguments)[known]]
+  named <- setNames(arguments, ifelse(own %in% names(renamed), renamed[own], own))[nzchar(own)]
 
   r_names <- setNames(as.list(names(renamed)), renamed)
-  answer <- glue()$run(task, as_mapping(arguments), as_mapping(r_names))
+  answer <- warning_once(
+    glue()$run(task, unname(arguments[!nzchar(own)]), as_mapping(Filter(Negate(is.null), named)), as_mapping(r_names))
+  )
   if (!is.null(answer$stream)) {
     assign(".Random.seed", c(twister, as.integer(answer$stream)), envir = globalenv())
   }
   for (each in answer$warnings) warning(condition("warning", each$message, each$type))
   if (!is.null(answer$error)) stop(condition("error", answer$error$message, answer$error$type))
-  from_python(answer$value)
+  value <- from_python(answer$value)
+  if (is.null(class)) value else structure(value, class = c(class, "pyimp_result"))
+}
+
+# An R model may be called hundreds of times, and give the same warning in each.
+warning_once <- function(code) {
+  seen <- character()
+  withCallingHandlers(code, warning = function(warning) {
+    if (conditionMessage(warning) %in% seen) tryInvokeRestart("muffleWarning")
+    seen <<- c(seen, conditionMessage(warning))
+  })
 }
 
 # The first entry of .Random.seed under R's default kinds of generator, which pyimp can continue.
@@ -127,34 +151,10 @@ random_state <- function(r_compatible = FALSE) {
   tagged("stream", as.array(state[-1]))
 }
 
-n_jobs <- function(parallel, cl = NULL) {
-  if (isFALSE(parallel)) return(1L)
-  if (isTRUE(parallel)) return(if (is.null(cl)) -1L else length(cl))
-  if (!is_position(parallel, 1024) || length(parallel) != 1) {
-    refuse("parallel must be TRUE, FALSE or a number of threads; got ", deparse1(parallel), ".")
-  }
-  as.integer(parallel)
-}
-
-# Puts a figure on the current device. `render` takes the size of the region in inches, and returns pixels.
-draw <- function(render) {
-  old <- graphics::par(mar = c(0, 0, 0, 0))
-  on.exit(graphics::par(old))
-  pixels <- render(as.list(graphics::par("fin")))
-  # A native raster is stored row by row, so it takes the transposed matrix with its dimensions swapped.
-  raster <- structure(as.vector(pixels), dim = rev(dim(pixels)), class = "nativeRaster", channels = 4L)
-  graphics::plot.new()
-  graphics::plot.window(0:1, 0:1, xaxs = "i", yaxs = "i")
-  graphics::rasterImage(raster, 0, 0, 1, 1)
-}
-
-draw_result <- function(x, method, options = list()) {
-  draw(function(inches) {
-    call_python("figures.draw", list(result = state_of(x), method = method, inches = inches), options)
-  })
-  invisible(x)
-}
-
-result_table <- function(x, name, options = list()) {
-  call_python("workflow.table", list(result = state_of(x), name = name), options)
+# Runs `code` from a seed, and leaves the session's stream where it was.
+with_seed <- function(seed, code) {
+  state <- get(".Random.seed", globalenv())
+  on.exit(assign(".Random.seed", state, envir = globalenv()))
+  set.seed(seed)
+  code
 }

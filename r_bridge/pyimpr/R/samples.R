@@ -13,7 +13,7 @@
 #' @param sample The name of the column that identifies the samples.
 #' @param modes The names of the columns of the other modes, in the order A, B, C.
 #' @param value The name of the measurement's column. Several names make a last mode, `"variable"`.
-#' @return An object for the argument `x` of [pyimp_cpfa()] or [pyimp_tunecpfa()], or for `newdata`.
+#' @return An object for the argument `x` of [pyimp_cpfa()], [pyimp_parafac()] and their relatives, or for `newdata`.
 #' @examplesIf pyimp_available()
 #' chicks <- pyimp_long_table(ChickWeight, sample = "Chick", modes = "Time", value = "weight")
 #' pyimp_cpfa(chicks, "Diet", model = "pca", nfac = 2, method = "RDA")
@@ -28,7 +28,7 @@ pyimp_long_table <- function(table, sample, modes, value) {
   structure(c(list(table = table[ranks, , drop = FALSE]), roles), class = "pyimp_long_table")
 }
 
-# Returns `X` ready to cross; the samples' `count`, `names` and `axis`; and the other modes' `levels`, by name.
+# Returns the `values`; the samples' `count`, `names` and `axis`; and the other modes' `levels`, by name.
 # The first mode of `ragged` samples has no levels in common. `labels` and `numbers` name columns of a long table.
 read_samples <- function(x, name, cmode = NULL, ragged = TRUE, labels = NULL, numbers = NULL) {
   if (inherits(x, "pyimp_long_table")) return(read_long_table(x, labels, numbers))
@@ -41,7 +41,7 @@ read_samples <- function(x, name, cmode = NULL, ragged = TRUE, labels = NULL, nu
   shared <- levels[-cmode]
   if (ragged) shared[1] <- list(NULL)
   as_samples(
-    X = as_numbers(x, name), count = dim(x)[cmode], names = levels[[cmode]], axis = cmode, is_counted = counted,
+    values = as_numbers(x, name), count = dim(x)[cmode], names = levels[[cmode]], axis = cmode, is_counted = counted,
     levels = shared, sizes = dim(x)[-cmode]
   )
 }
@@ -60,7 +60,7 @@ read_slices <- function(x, name, ragged) {
   if (ragged) levels[1] <- list(NULL)
   labels <- sprintf("Sample %d of %s", seq_along(x), name)
   as_samples(
-    X = unname(Map(function(slice, label) as_numbers(in_order(slice, levels, label), label), slices, labels)),
+    values = unname(Map(function(slice, label) as_numbers(in_order(slice, levels, label), label), slices, labels)),
     count = length(x), names = names(x), levels = levels, sizes = dim(slices[[1]])
   )
 }
@@ -81,7 +81,7 @@ read_long_table <- function(x, labels, numbers) {
   modes <- c(x$modes, if (length(x$value) > 1) "variable")
   samples <- unique(as.character(x$table[[x$sample]]))
   as_samples(
-    X = tagged("object", "LongTable", as_mapping(roles)), count = length(samples), names = samples,
+    values = tagged("object", "LongTable", as_mapping(roles)), count = length(samples), names = samples,
     levels = setNames(vector("list", length(modes)), modes), is_long = TRUE, is_sorted = x$is_sorted,
     sizes = c(lengths(lapply(x$table[x$modes], unique)), if (length(x$value) > 1) length(x$value))
   )
@@ -95,15 +95,30 @@ as_key <- function(key) {
   as_codes(kind, as.integer(key), levels(key))
 }
 
-# The name and level labels of each mode for tables and figures: dimnames, or else positions from 1.
-mode_labels <- function(samples, model) {
-  if (isTRUE(samples$is_long)) return(NULL)
-  names <- mode_names(samples$levels)
-  lapply(seq_along(names), function(mode) {
-    labels <- make.unique(paste(samples$levels[[mode]] %||% seq_len(samples$sizes[mode])))
-    is_ragged <- model == "parafac2" && mode == 1
-    as_mapping(list(name = names[mode], labels = if (!is_ragged) as.list(labels)))
-  })
+# What read_samples() returned, ready to cross. An array takes its samples' `names` along and, if `labelled`, those
+# of its modes and levels, with positions from 1 where it has none.
+samples_for_python <- function(samples, ragged, labelled = FALSE, names = samples$names) {
+  if (isTRUE(samples$is_long)) return(samples$values)
+  mode <- function(name, levels, size, is_ragged) {
+    as_mapping(list(name = name, labels = if (!is_ragged) as.list(make.unique(paste(levels %||% seq_len(size))))))
+  }
+  modes <- if (labelled) {
+    unname(Map(mode, mode_names(samples$levels), samples$levels, samples$sizes, ragged & seq_along(samples$levels) == 1))
+  }
+  tagged("samples", samples$values, (samples$axis %||% 1L) - 1L, ragged, modes, as.list(paste(names)))
+}
+
+# What a result keeps in order to read new samples.
+layout_of <- function(samples, ...) {
+  cmode <- samples$axis %||% if (length(samples$levels) == 1) 1L else length(samples$levels) + 1L
+  list(..., levels = samples$levels, cmode = cmode, is_long = isTRUE(samples$is_long), is_named = !is.null(samples$names))
+}
+
+# A long table's levels are known once Python has read it.
+with_layout <- function(result, layout, ...) {
+  if (layout$is_long) layout$levels[] <- result$levels
+  result$levels <- NULL
+  extended(result, ..., layout = layout)
 }
 
 mode_names <- function(levels) {
@@ -111,12 +126,18 @@ mode_names <- function(levels) {
   make.unique(ifelse(is.na(names) | !nzchar(names), LETTERS[seq_along(levels)], names))
 }
 
-# pyimp's letter for a mode given by name or by R's letter, where the letter after the last means the samples.
-mode_letter <- function(mode, name, levels) {
-  letters <- c(LETTERS[seq_along(levels)], "samples")
-  aliases <- c(mode_names(levels), "samples", LETTERS[seq_along(letters)])
-  check_choice(mode, name, unique(aliases))
-  c(letters, letters)[match(mode, aliases)]
+# In R the letter after that of the last mode means the samples.
+mode_for_python <- function(mode, levels) {
+  if (identical(mode, setdiff(LETTERS[length(levels) + 1], names(levels)))) "samples" else mode
+}
+
+# The data that a result of pyimp_cpfa() was fitted on, with that result, ready to cross.
+fit_and_data <- function(object, x) {
+  state <- state_of(object, "pyimp_cpfa")
+  if (is.null(x)) return(list(state))
+  samples <- read_new_samples(object, x, "x")
+  names <- if (isTRUE(object$layout$is_named)) samples$names
+  list(state, x = samples_for_python(samples, object$model == "parafac2", names = names))
 }
 
 # New samples, laid out as those that `object` was fitted on.

@@ -5,9 +5,10 @@
 #'
 #' @param arraydim The sizes of the modes, samples last: `c(10, 10, 100)` by default. For PCA, samples by
 #'   variables.
-#' @param model `"parafac"`, `"parafac2"` or `"pca"`.
-#' @param nfac,nclass The numbers of components and of classes.
-#' @param smethod `"logistic"` draws labels from a logistic model; `"eigende"` cuts a correlated normal variable.
+#' @param model `"parafac"` (the default), `"parafac2"` or `"pca"`.
+#' @param nfac,nclass The numbers of components and of classes; two of each by default.
+#' @param smethod `"logistic"`, the default, draws labels from a logistic model;
+#'   `"eigende"` cuts a correlated normal variable.
 #' @param nreps,onreps For `"logistic"`, the draws of labels for each set of weights, and the number of sets.
 #' @param props The class shares; equal by default.
 #' @param corresp Each component's target correlation with the class codes; 0.5 by default.
@@ -24,14 +25,14 @@
 #' set.seed(1)
 #' str(pyimp_simcpfa(c(6, 5, 40)))
 #' @export
-pyimp_simcpfa <- function(arraydim = NULL, model = "parafac", nfac = 2, nclass = 2, smethod = "logistic",
-                          nreps = 100, onreps = 10, props = NULL, corresp = NULL, meanpred = NULL, modes = NULL,
+pyimp_simcpfa <- function(arraydim = NULL, model = NULL, nfac = NULL, nclass = NULL, smethod = NULL,
+                          nreps = NULL, onreps = NULL, props = NULL, corresp = NULL, meanpred = NULL, modes = NULL,
                           corrpred = NULL, pf2num = NULL, Amat = NULL, Bmat = NULL, Cmat = NULL, Dmat = NULL,
                           Gmat = NULL, Emat = NULL, technical = list()) {
-  options <- Filter(length, mget(setdiff(names(formals()), "Emat")))
+  options <- Filter(length, options_but("Emat"))
   if (is.list(Amat)) options$Amat <- unname(Amat)
-  noise <- if (length(Emat)) read_samples(Emat, "Emat")$X
+  noise <- if (length(Emat)) read_samples(Emat, "Emat")$values
   result <- call_python("workflow.simcpfa", list(Emat = noise, random_state = random_state()), options)
-  result$y <- factor(result$y, seq_len(nclass) - 1L)
+  result$y <- factor(result$y, seq_len(nclass %||% (max(result$y) + 1)) - 1L)
   result
 }

@@ -8,40 +8,30 @@
 #'   `method = "SCE"`.
 #' @param OOB_weight Whether trees count by their out-of-bag weights, or the median over trees is taken.
 #' @param n_permutations The refits with shuffled predictors behind each p-value: noise gets a share too.
+#' @param n_resamples The refits on halves of the rows behind each interval.
+#' @param response_range `c(low, high)`, to count only the training rows whose response lies there, such as the floods.
+#'   `-Inf` or `Inf` leaves an end open. With several responses, a named list of ranges.
 #' @param ... For a result of [pyimp_cpfa()]: `safealign` and its settings, as in [pyimp_pficpfa()].
 #' @return A list of class `pyimp_importance`, with `print()`, `summary()` and `plot()` methods. Its table
 #'   `importance`, which `as.data.frame()` returns, lists every predictor, with 0 for those never cut on.
+#'   After refits, [pyimp_test()] gives the p-values and intervals.
 #' @examplesIf pyimp_available()
 #' set.seed(1)
-#' model <- pyimp_SCE(mtcars, c("wt", "hp", "qsec", "drat"), "mpg", Ntree = 30)
+#' model <- pyimp_SCE(mpg ~ wt + hp + qsec + drat, mtcars, Ntree = 30)
 #' importance <- pyimp_importance(model, n_permutations = 19)
 #' importance
 #' plot(importance)
+#' pyimp_importance(model, response_range = c(25, Inf))
 #' @export
-pyimp_importance <- function(object, OOB_weight = TRUE, ..., n_permutations = 0, parallel = FALSE,
-                             verbose = TRUE) {
-  if (!inherits(object, "pyimp_cpfa")) check_stepwise(object)
-  known <- c("method", "safealign", "safealign.stat", "safealign.threshold")
-  if (!inherits(object, "pyimp_cpfa") || sum(...names() %in% known) < ...length()) check_no_dots(...)
-  data <- list(model = state_of(object))
-  options <- list(OOB_weight = OOB_weight, ...)
-  if (!isTRUE(n_permutations == 0)) {
-    check_stepwise(object)
-    data <- c(data, list(random_state = random_state(), parallel = n_jobs(parallel)))
-    options <- c(options, list(n_permutations = n_permutations, verbose = verbose))
-  }
-  result <- call_python("stepwise.importance", data, options, stepwise_names)
-  structure(result, class = c("pyimp_importance", "pyimp_result"))
+pyimp_importance <- function(object, OOB_weight = NULL, ..., n_permutations = NULL, n_resamples = NULL,
+                             response_range = NULL, parallel = NULL, verbose = NULL) {
+  state <- state_of(object, c("pyimp_stepwise", "pyimp_cpfa"), c(STEPWISE, "pyimp_cpfa"))
+  if (sum(...names() %in% c("method", "safealign", "safealign.stat", "safealign.threshold")) < ...length()) check_no_dots(...)
+  data <- list(state, random_state = if (any(c(n_permutations, n_resamples) != 0, na.rm = TRUE)) random_state())
+  if (is.numeric(response_range)) response_range <- unname(response_range)
+  if (is.list(response_range)) response_range <- lapply(response_range, unname)
+  call_python("wilks_importance", data, c(options_but("object"), list(...)), class = "pyimp_importance")
 }
-
-#' @export
-summary.pyimp_importance <- function(object, ...) ranked(object$importance)
-
-#' @export
-print.pyimp_importance <- function(x, ...) show_result(x, summary(x), "Wilks' Lambda importance")
-
-#' @export
-plot.pyimp_importance <- function(x, ...) draw_result(x, "plot", list(...))
 
 #' Goodness of fit
 #'
@@ -65,14 +55,13 @@ plot.pyimp_importance <- function(x, ...) draw_result(x, "plot", list(...))
 pyimp_evaluate <- function(object, Testing_data = NULL, Training_data = NULL, digits = NULL) {
   if (is.numeric(object) || is.data.frame(object)) {
     Testing_data <- match_rows(list(object = object, Testing_data = Testing_data))$Testing_data
-    data <- list(model = read_covariates(object, "object"), X = read_covariates(Testing_data, "Testing_data"))
+    data <- list(read_covariates(object, "object"), read_covariates(Testing_data, "Testing_data"))
   } else {
-    check_stepwise(object)
+    state <- state_of(object, "pyimp_stepwise", STEPWISE)
     if (object$model == "SCEClassifier") refuse("object predicts classes. Use pyimp_cpm() on its predictions.")
-    test <- if (!is.null(Testing_data)) regression_data(Testing_data, object$X, object$Y, "Testing_data")
-    data <- c(list(model = state_of(object)), test)
+    data <- c(list(state), regression_data(Testing_data, object$X, object$Y, "Testing_data"))
   }
-  table <- call_python("stepwise.evaluate", data, renamed = stepwise_names)
+  table <- call_python("stepwise.evaluate", data, renamed = c(Y = "y"))
   if (!is.null(digits)) table[-(1:3)] <- signif(table[-(1:3)], digits)
   table
 }
@@ -80,9 +69,11 @@ pyimp_evaluate <- function(object, Testing_data = NULL, Training_data = NULL, di
 #' Eliminate predictors by Wilks importance
 #'
 #' Fits [pyimp_SCE()] again and again, each time without the least important predictors, while more than two
-#' beyond the number of responses are left. Test rows are reported, and steer nothing.
+#' beyond the number of responses are left. Test rows are reported, and steer nothing. [pyimp_eliminate()] does the
+#' same for any model.
 #'
 #' @inheritParams pyimp_SCE
+#' @param Training_data A data frame, or a matrix with column names.
 #' @param Testing_data A table of test rows, or `NULL`.
 #' @param Predictors,Predictant The names of the predictors and of the responses.
 #' @param step How many predictors to drop in each round.
@@ -98,17 +89,17 @@ pyimp_evaluate <- function(object, Testing_data = NULL, Training_data = NULL, di
 #' rounds
 #' plot(rounds)
 #' @export
-pyimp_RFE_SCE <- function(Training_data, Testing_data = NULL, Predictors, Predictant, Nmin = NULL, Ntree = 100,
-                          alpha = 0.05, resolution = 1000, step = 1, verbose = TRUE, parallel = TRUE,
-                          r_compatible = FALSE) {
-  test <- if (!is.null(Testing_data)) regression_data(Testing_data, Predictors, Predictant, "Testing_data")
+pyimp_RFE_SCE <- function(Training_data, Testing_data = NULL, Predictors, Predictant, Nmin = NULL, Ntree = NULL,
+                          alpha = NULL, resolution = NULL, step = NULL, verbose = NULL, parallel = TRUE,
+                          r_compatible = NULL, groups = NULL, time_order = NULL) {
+  roles <- read_roles(Training_data, Predictors, Predictant, NULL, groups)
   data <- c(
     regression_data(Training_data, Predictors, Predictant, "Training_data"),
-    list(X_test = test$X, y_test = test$Y, random_state = random_state(r_compatible), parallel = n_jobs(parallel))
+    regression_data(Testing_data, Predictors, Predictant, "Testing_data"),
+    list(groups = roles$groups, random_state = random_state(r_compatible))
   )
-  options <- mget(c("Nmin", "Ntree", "alpha", "resolution", "step", "verbose", "r_compatible"))
-  result <- call_python("stepwise.eliminate", data, options, stepwise_names)
-  structure(result, class = c("pyimp_RFE_SCE", "pyimp_result"))
+  options <- options_but("Training_data", "Testing_data", "Predictors", "Predictant", "groups")
+  call_python("rfe_sce", data, options, c(Predictant = "y"), class = "pyimp_RFE_SCE")
 }
 
 #' @rdname pyimp_RFE_SCE
@@ -139,14 +130,3 @@ pyimp_Plot_RFE <- function(rfe_result, main = "Fit as predictors are dropped", c
 
 #' @export
 plot.pyimp_RFE_SCE <- function(x, ...) pyimp_Plot_RFE(x, ...)
-
-#' @export
-summary.pyimp_RFE_SCE <- function(object, ...) object$summary
-
-#' @export
-as.data.frame.pyimp_RFE_SCE <- function(x, ...) x$summary
-
-#' @export
-print.pyimp_RFE_SCE <- function(x, ...) {
-  show_result(x, x$summary, paste("Recursive feature elimination selected:", toString(x$selected, 200)))
-}

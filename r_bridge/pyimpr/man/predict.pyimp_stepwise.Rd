@@ -6,7 +6,14 @@
 \alias{pyimp_nodes}
 \title{Predict with, draw and list stepwise cluster trees}
 \usage{
-\method{predict}{pyimp_stepwise}(object, newdata, type = "response", ...)
+\method{predict}{pyimp_stepwise}(
+  object,
+  newdata,
+  type = "response",
+  ...,
+  interval = "none",
+  level = NULL
+)
 
 \method{plot}{pyimp_stepwise}(x, tree = 1, max_depth = 4, ...)
 
@@ -19,7 +26,10 @@ pyimp_nodes(object, tree = 1)
 
 \item{type}{For a classifier, \code{"response"} for classes or \code{"prob"} for their probabilities.}
 
-\item{...}{Not used.}
+\item{...}{For \code{plot()}, a style as in \link{pyimp_figures}.}
+
+\item{interval, level}{\code{"prediction"} gives an ensemble's intervals for new rows, which cover the share \code{level} of
+rows like the training rows, by default 0.9.}
 
 \item{tree}{The number of a tree.}
 
@@ -29,6 +39,7 @@ pyimp_nodes(object, tree = 1)
 \code{predict()} returns, for one tree, a data frame with a column for each response. For an ensemble it
 returns a list of three: \code{Testing} for \code{newdata}, and \code{Training} and \code{Validation} for the training rows
 in and out of bag. For a classifier it returns a factor, or a matrix of probabilities.
+With \code{interval} it returns a data frame of \code{response}, \code{fit}, \code{lwr} and \code{upr}.
 
 \code{pyimp_nodes()} returns a data frame of a tree's nodes. Rows at or below a cut's \code{threshold} go \code{left}.
 }

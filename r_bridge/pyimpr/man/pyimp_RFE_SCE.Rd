@@ -11,13 +11,15 @@ pyimp_RFE_SCE(
   Predictors,
   Predictant,
   Nmin = NULL,
-  Ntree = 100,
-  alpha = 0.05,
-  resolution = 1000,
-  step = 1,
-  verbose = TRUE,
+  Ntree = NULL,
+  alpha = NULL,
+  resolution = NULL,
+  step = NULL,
+  verbose = NULL,
   parallel = TRUE,
-  r_compatible = FALSE
+  r_compatible = NULL,
+  groups = NULL,
+  time_order = NULL
 )
 
 pyimp_Plot_RFE(
@@ -41,9 +43,9 @@ pyimp_Plot_RFE(
 
 \item{Nmin}{The least size of a node: by default 3 in an ensemble, 2 for classes, and 5 with \code{r_compatible}.}
 
-\item{Ntree}{The number of trees.}
+\item{Ntree}{The number of trees; 100 by default.}
 
-\item{alpha}{The level of the F test for cutting and merging.}
+\item{alpha}{The level of the F test for cutting and merging; 0.05 by default.}
 
 \item{resolution}{With \code{r_compatible}, nodes of more rows are searched on a coarse grid. Otherwise every
 position is tried.}
@@ -52,9 +54,15 @@ position is tried.}
 
 \item{verbose}{Whether to show a progress bar once a run proves long.}
 
-\item{parallel}{\code{TRUE} for all cores, or a number of threads. The result does not depend on it.}
+\item{parallel}{\code{TRUE} for all cores, as in the package SCE; \code{FALSE}; or a number of threads.}
 
 \item{r_compatible}{Whether to follow the R package's draws and rules, to reproduce its numbers.}
+
+\item{groups}{A label for the rows that belong together, such as one gauge's, or the name of its column. They are
+drawn and shuffled together.}
+
+\item{time_order}{Whether the rows are a time series, to be drawn in blocks. By default they are if a response
+and a predictor are both serially correlated.}
 
 \item{rfe_result}{A result of \code{pyimp_RFE_SCE()}.}
 
@@ -73,7 +81,8 @@ A list of class \code{pyimp_RFE_SCE}, with
 }
 \description{
 Fits \code{\link[=pyimp_SCE]{pyimp_SCE()}} again and again, each time without the least important predictors, while more than two
-beyond the number of responses are left. Test rows are reported, and steer nothing.
+beyond the number of responses are left. Test rows are reported, and steer nothing. \code{\link[=pyimp_eliminate]{pyimp_eliminate()}} does the
+same for any model.
 }
 \examples{
 \dontshow{if (pyimp_available()) withAutoprint(\{ # examplesIf}

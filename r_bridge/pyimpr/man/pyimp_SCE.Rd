@@ -8,44 +8,56 @@
 \usage{
 pyimp_SCE(
   Training_data,
-  X,
-  Y,
+  X = NULL,
+  Y = NULL,
   mfeature = NULL,
   Nmin = NULL,
-  Ntree = 100,
-  alpha = 0.05,
-  resolution = 1000,
-  verbose = FALSE,
+  Ntree = NULL,
+  alpha = NULL,
+  resolution = NULL,
+  verbose = NULL,
   parallel = TRUE,
-  r_compatible = FALSE
+  r_compatible = NULL,
+  node_features = NULL,
+  groups = NULL,
+  time_order = NULL,
+  data = NULL
 )
 
 pyimp_SCA(
   Training_data,
-  X,
-  Y,
-  Nmin = 5,
-  alpha = 0.05,
-  resolution = 1000,
-  verbose = FALSE,
-  r_compatible = FALSE
+  X = NULL,
+  Y = NULL,
+  Nmin = NULL,
+  alpha = NULL,
+  resolution = NULL,
+  verbose = NULL,
+  r_compatible = NULL,
+  groups = NULL,
+  time_order = NULL,
+  data = NULL
 )
 
 pyimp_SCE_classifier(
   Training_data,
-  X,
-  Y,
+  X = NULL,
+  Y = NULL,
   mfeature = NULL,
   Nmin = NULL,
-  Ntree = 100,
-  alpha = 0.05,
+  Ntree = NULL,
+  alpha = NULL,
   class_weight = NULL,
-  verbose = FALSE,
-  parallel = TRUE
+  verbose = NULL,
+  parallel = TRUE,
+  node_features = NULL,
+  groups = NULL,
+  time_order = NULL,
+  data = NULL
 )
 }
 \arguments{
-\item{Training_data}{A data frame, or a matrix with column names.}
+\item{Training_data}{A data frame, or a matrix with column names. Or a formula of plain columns, such as
+\code{flow ~ .} or \code{cbind(u, v) ~ a + b}, followed by the table.}
 
 \item{X, Y}{The names of the predictors, which must be numeric, and of the responses.}
 
@@ -53,18 +65,29 @@ pyimp_SCE_classifier(
 
 \item{Nmin}{The least size of a node: by default 3 in an ensemble, 2 for classes, and 5 with \code{r_compatible}.}
 
-\item{Ntree}{The number of trees.}
+\item{Ntree}{The number of trees; 100 by default.}
 
-\item{alpha}{The level of the F test for cutting and merging.}
+\item{alpha}{The level of the F test for cutting and merging; 0.05 by default.}
 
 \item{resolution}{With \code{r_compatible}, nodes of more rows are searched on a coarse grid. Otherwise every
 position is tried.}
 
 \item{verbose}{Whether to show a progress bar once a run proves long.}
 
-\item{parallel}{\code{TRUE} for all cores, or a number of threads. The result does not depend on it.}
+\item{parallel}{\code{TRUE} for all cores, as in the package SCE; \code{FALSE}; or a number of threads.}
 
 \item{r_compatible}{Whether to follow the R package's draws and rules, to reproduce its numbers.}
+
+\item{node_features}{How many of its tree's predictors a node tries: by default two thirds, or for classes the
+square root of their number.}
+
+\item{groups}{A label for the rows that belong together, such as one gauge's, or the name of its column. They are
+drawn and shuffled together.}
+
+\item{time_order}{Whether the rows are a time series, to be drawn in blocks. By default they are if a response
+and a predictor are both serially correlated.}
+
+\item{data}{The table for a formula.}
 
 \item{class_weight}{A weight for each class, named or in the order of the levels, or \code{"balanced"}.}
 }
@@ -91,8 +114,8 @@ tree <- pyimp_SCA(air, c("Solar.R", "Wind", "Temp"), "Ozone", Nmin = 10)
 plot(tree)
 
 set.seed(1)
-pyimp_SCE(air, c("Solar.R", "Wind", "Temp", "Day"), "Ozone", mfeature = 2, Nmin = 5, Ntree = 40)
-pyimp_SCE_classifier(iris, names(iris)[1:4], "Species", Ntree = 20)
+pyimp_SCE(Ozone ~ Solar.R + Wind + Temp, air, Ntree = 40)
+pyimp_SCE_classifier(Species ~ ., iris, Ntree = 20)
 \dontshow{\}) # examplesIf}
 }
 \seealso{

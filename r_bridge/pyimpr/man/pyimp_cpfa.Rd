@@ -2,20 +2,19 @@
 % Please edit documentation in R/cpfa.R
 \name{pyimp_cpfa}
 \alias{pyimp_cpfa}
-\alias{plot.pyimp_cpfa}
-\title{Classify samples by their component weights}
+\title{Predict classes or numbers from samples' component weights}
 \usage{
 pyimp_cpfa(
   x,
   y,
   z = NULL,
-  model = c("parafac", "parafac2", "pca"),
-  nfac = 1,
+  model = NULL,
+  nfac = NULL,
   nrep = NULL,
-  ratio = 0.8,
-  nfolds = 10,
-  align = TRUE,
-  method = c("PLR", "SVM", "RF", "NN", "RDA", "GBM"),
+  ratio = NULL,
+  nfolds = NULL,
+  align = NULL,
+  method = NULL,
   family = NULL,
   parameters = list(),
   type.out = c("measures", "descriptives"),
@@ -25,51 +24,54 @@ pyimp_cpfa(
   seeds = NULL,
   plot.out = FALSE,
   plot.measures = NULL,
-  parallel = FALSE,
+  parallel = NULL,
   cl = NULL,
-  verbose = TRUE,
-  compscale = TRUE,
-  pcarot = c("unrotated", "varimax"),
+  verbose = NULL,
+  compscale = NULL,
+  pcarot = NULL,
   ...,
   const = NULL,
-  nstart = 10,
+  nstart = NULL,
   ctol = NULL,
   maxit = NULL,
+  solver = NULL,
   class_weight = NULL,
   positive = NULL,
   groups = NULL,
   splits = NULL,
   preprocess = NULL,
-  r_compatible = FALSE
+  r_compatible = NULL
 )
-
-\method{plot}{pyimp_cpfa}(x, metric = "acc", ...)
 }
 \arguments{
 \item{x}{An array of three or four modes, samples last; for Parafac2 also a list of slices, one for each
-sample; for PCA also a matrix with samples in rows; or a \code{\link[=pyimp_long_table]{pyimp_long_table()}}. Its dimnames label the
+sample; for PCA and N-PLS also a matrix with samples in rows; or a \code{\link[=pyimp_long_table]{pyimp_long_table()}}. Its dimnames label the
 tables and figures, and \code{NA} marks a missing cell.}
 
-\item{y}{The class of each sample, at least three samples to a class. Like \code{z}, \code{groups} and \code{foldid}, it is
+\item{y}{Each sample's class, with at least three samples to a class, or its number.
+Like \code{z}, \code{groups} and \code{foldid}, it is
 matched to \code{x} by name where both name the samples.}
 
 \item{z}{Numeric covariates, a row for each sample, to use beside the components.}
 
-\item{model}{\code{"parafac"}, \code{"parafac2"} or \code{"pca"}.}
+\item{model}{\code{"parafac"} (the default), \code{"parafac2"}, \code{"pca"} or \code{"npls"}; see \code{\link[=pyimp_parafac]{pyimp_parafac()}}.}
 
-\item{nfac}{Numbers of components. Each is a model of its own.}
+\item{nfac}{Numbers of components. Each is a model of its own. By default 1 to 4, or to 8 for N-PLS, as far as
+the data can carry them; and 1 with \code{r_compatible}.}
 
 \item{nrep}{The number of replications: 5, or as many as there are \code{seeds} or \code{splits}.}
 
-\item{ratio}{The share of the samples that trains.}
+\item{ratio}{The share of the samples that trains; 0.8 by default.}
 
-\item{nfolds}{The number of folds for tuning.}
+\item{nfolds}{The number of folds for tuning; 10 by default.}
 
 \item{align}{Whether to match the order and signs of components across replications.}
 
-\item{method}{Any of \code{"PLR"}, \code{"SVM"}, \code{"RF"}, \code{"NN"}, \code{"RDA"}, \code{"GBM"} and \code{"SCE"}.}
+\item{method}{Any of \code{"PLR"}, \code{"SVM"}, \code{"RF"}, \code{"NN"}, \code{"RDA"}, \code{"GBM"} and \code{"SCE"}; by default all but the last.
+For numbers \code{"PLR"} is the elastic net, and there is no \code{"RDA"}.}
 
-\item{family}{\code{"binomial"} or \code{"multinomial"}. It follows from \code{y}, and is only checked.}
+\item{family}{\code{"gaussian"} says that \code{y} holds amounts, such as counts, and \code{"binomial"} or \code{"multinomial"} that it
+holds classes. By default numbers that are not whole and are mostly distinct are amounts.}
 
 \item{parameters}{A named list of tuning grids: \code{alpha}, \code{lambda} (PLR); \code{gamma}, \code{cost} (SVM); \code{ntree},
 \code{nodesize} (RF); \code{size}, \code{decay} (NN); \code{rda.alpha}, \code{delta} (RDA); \code{eta}, \code{max.depth}, \code{subsample},
@@ -88,7 +90,7 @@ sample.}
 \item{seeds}{One for each replication. The default is 1, 2 and so on, so a run repeats without
 \code{\link[=set.seed]{set.seed()}}; give other seeds for other splits.}
 
-\item{plot.out, plot.measures}{Whether to draw box plots, and of which measures besides accuracy.}
+\item{plot.out, plot.measures}{Whether to draw box plots, and of which measures besides the first.}
 
 \item{parallel}{\code{TRUE} for all cores, or a number of threads. The result does not depend on it.}
 
@@ -109,6 +111,8 @@ with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}
 
 \item{nstart, ctol, maxit}{The number of random starts, the convergence tolerance and the most iterations.}
 
+\item{solver}{\code{"tensorly"} leaves all of a Parafac or Parafac2 fit to TensorLy. By default pyimp finds its start.}
+
 \item{class_weight}{The weight of each class's samples, named or in the order of the levels; or
 \code{"balanced"} (the default) or \code{"none"}.}
 
@@ -116,20 +120,20 @@ with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}
 
 \item{groups}{A label for each sample. Samples of one group stay together in splits and folds.}
 
-\item{splits}{A list with, for each replication, a list of the training and the test positions.}
+\item{splits}{A list with, for each replication, a list of the training and the test positions. For samples that
+follow each other, \code{"blocks"} tests runs of neighbours, and \code{"time"} also trains only on what came before.}
 
 \item{preprocess}{A list of \link{pyimp_steps}.}
 
 \item{r_compatible}{Whether to follow the R package's draws and rules, to reproduce its numbers.}
-
-\item{metric}{The measures to draw.}
 }
 \value{
 A list of class \code{pyimp_cpfa}, with
-\item{measures}{The eleven test measures of \code{\link[=pyimp_cpm]{pyimp_cpm()}}, by replication, \code{nfac} and method.}
-\item{descriptives}{Their mean, median and sd, and what always answering the commonest class scores.
+\item{measures}{The test measures by replication, \code{nfac} and method: those of \code{\link[=pyimp_cpm]{pyimp_cpm()}}, balanced
+accuracy, AUC and log loss; or \code{rmse}, \code{mae} and \code{r2}. The best of them is optimistic: report \code{\link[=pyimp_selected]{pyimp_selected()}}.}
+\item{descriptives}{Their mean, median and sd, and what a constant answer scores.
 \code{summary()} returns this table.}
-\item{predictions}{The true and the predicted class of each test sample.}
+\item{predictions}{Each test sample's truth and prediction, and the probability of each class.}
 \item{tuning}{The tuned parameters and their cross-validated error.}
 \item{trainIDs, testIDs}{The samples' positions, for each replication.}
 
@@ -137,13 +141,16 @@ A list of class \code{pyimp_cpfa}, with
 }
 \description{
 Each replication splits the samples, fits a component model for each \code{nfac} to the training set, tunes
-the classifiers on its sample weights, and scores them on the test set. The components of all
+the methods on its sample weights, and scores them on the test set. The components of all
 replications are then aligned for \code{\link[=pyimp_pficpfa]{pyimp_pficpfa()}}.
+}
+\details{
+An argument that is left at \code{NULL} takes pyimp's default.
 }
 \section{Differences from the package cpfa}{
 
-By default splits and folds are stratified, fits converge more tightly, Parafac2's sample weights are
-non-negative, and components are aligned. \code{r_compatible = TRUE} follows cpfa's splits, folds, starts and
+By default \code{nfac} is chosen from the data, splits and folds are stratified, fits converge more tightly,
+Parafac2's sample weights are non-negative, and components are aligned. \code{r_compatible = TRUE} follows cpfa's splits, folds, starts and
 stopping rule, which reproduces its results with PLR and RDA; the other four methods agree in
 distribution. Labels may be of any type, and \code{x} may hold \code{NA}.
 }
@@ -158,6 +165,6 @@ plot(fit)
 \dontshow{\}) # examplesIf}
 }
 \seealso{
-\code{\link[=pyimp_diagnostics]{pyimp_diagnostics()}} to choose \code{nfac}, \code{\link[=pyimp_plotcpfa]{pyimp_plotcpfa()}} to see the components, and
-\code{\link[=pyimp_tunecpfa]{pyimp_tunecpfa()}} to classify new samples.
+\code{\link[=plot.pyimp_cpfa]{plot.pyimp_cpfa()}}, \code{\link[=pyimp_diagnostics]{pyimp_diagnostics()}} and \code{\link[=pyimp_plotcpfa]{pyimp_plotcpfa()}} to look into the result;
+\code{\link[=pyimp_level_importance]{pyimp_level_importance()}} and \code{\link[=pyimp_report]{pyimp_report()}} for findings; \code{\link[=pyimp_tunecpfa]{pyimp_tunecpfa()}} to predict new samples.
 }

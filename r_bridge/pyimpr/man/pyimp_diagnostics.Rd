@@ -2,37 +2,79 @@
 % Please edit documentation in R/components.R
 \name{pyimp_diagnostics}
 \alias{pyimp_diagnostics}
+\alias{pyimp_selected}
+\alias{pyimp_confusion}
+\alias{pyimp_roc}
 \alias{pyimp_congruence}
 \alias{pyimp_weights}
-\title{Look into the component models}
+\alias{pyimp_weight_intervals}
+\alias{pyimp_scores}
+\alias{pyimp_outliers}
+\title{Look into a result of pyimp_cpfa()}
 \usage{
-pyimp_diagnostics(object, plot = FALSE)
+pyimp_diagnostics(object, plot = FALSE, x = NULL)
+
+pyimp_selected(object)
+
+pyimp_confusion(object, nfac = NULL, method = NULL)
+
+pyimp_roc(object, nfac = NULL, method = NULL)
 
 pyimp_congruence(object)
 
 pyimp_weights(object, nfac = NULL)
+
+pyimp_weight_intervals(object, nfac = NULL, level = NULL)
+
+pyimp_scores(object, nfac = NULL)
+
+pyimp_outliers(object, nfac = NULL)
 }
 \arguments{
 \item{object}{A result of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}.}
 
 \item{plot}{Whether to draw the diagnostics against \code{nfac} too.}
 
-\item{nfac}{The number of components; by default that with the best accuracy.}
+\item{x}{The data that \code{object} was fitted on. With them \code{split_half} is measured by refits, and not estimated.}
+
+\item{nfac, method}{The model. In tables of predictions, what is left out is each replication's own choice. In
+tables of components the default is the best \code{nfac}.}
+
+\item{level}{The coverage of the intervals; 0.95 by default.}
 }
 \value{
-A data frame.
+A data frame; for \code{pyimp_confusion()}, a table with the truth in rows.
 }
 \description{
-\code{pyimp_diagnostics()} gives what it takes to choose \code{nfac}: the best method's accuracy, the fit (\code{r2},
-\code{gcv}), the core consistency, how well the least stable component of each mode repeats across
-replications, and how many fits are degenerate or did not converge. \code{pyimp_congruence()} gives each
-component's congruence with the target replication, and \code{pyimp_weights()} the aligned weights.
+Tables of how well the models predict, of their components, and of the samples.
+}
+\details{
+\itemize{
+\item \code{pyimp_selected()}: the \code{nfac} and method that each replication chose by its training samples alone, and their
+test measures. These are the figures to report.
+\item \code{pyimp_confusion()} and \code{pyimp_roc()}: the counts of all test predictions, and the mean ROC curves.
+\item \code{pyimp_diagnostics()}: what it takes to choose \code{nfac}: the best method's accuracy or RMSE, the fit (\code{r2}, \code{gcv}),
+the core consistency, how well the least stable component repeats in disjoint halves of the samples
+(\code{split_half}), and how many fits are degenerate or did not converge.
+\item \code{pyimp_congruence()}: how alike each component is to that of the target replication, where 1 is the same.
+\item \code{pyimp_weights()}: the aligned weights of each replication. \code{pyimp_weight_intervals()} gives their means with
+intervals.
+\item \code{pyimp_scores()}: each sample's score on each component, in standard deviations.
+\item \code{pyimp_outliers()}: each sample's leverage and residual, whether it is an \code{outlier}, and why.
+}
+
+A component's \code{flag} says whether it is degenerate (another largely cancels it) or unstable.
 }
 \examples{
 \dontshow{if (pyimp_available()) withAutoprint(\{ # examplesIf}
-data <- pyimp_simcpfa(c(6, 5, 60))
+data <- pyimp_simcpfa(c(6, 5, 60), smethod = "eigende")
 fit <- pyimp_cpfa(data$X, data$y, nfac = 1:2, method = "RDA")
+pyimp_selected(fit)[c("nfac", "acc", "auc")]
+pyimp_confusion(fit)
 pyimp_diagnostics(fit, plot = TRUE)
-head(pyimp_weights(fit, nfac = 2))
+head(pyimp_weight_intervals(fit, nfac = 2))
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=plot.pyimp_cpfa]{plot.pyimp_cpfa()}} and \code{\link[=pyimp_plotcpfa]{pyimp_plotcpfa()}}, which draw these tables.
 }

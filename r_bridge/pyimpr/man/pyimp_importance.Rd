@@ -6,11 +6,13 @@
 \usage{
 pyimp_importance(
   object,
-  OOB_weight = TRUE,
+  OOB_weight = NULL,
   ...,
-  n_permutations = 0,
-  parallel = FALSE,
-  verbose = TRUE
+  n_permutations = NULL,
+  n_resamples = NULL,
+  response_range = NULL,
+  parallel = NULL,
+  verbose = NULL
 )
 }
 \arguments{
@@ -23,6 +25,11 @@ pyimp_importance(
 
 \item{n_permutations}{The refits with shuffled predictors behind each p-value: noise gets a share too.}
 
+\item{n_resamples}{The refits on halves of the rows behind each interval.}
+
+\item{response_range}{\code{c(low, high)}, to count only the training rows whose response lies there, such as the floods.
+\code{-Inf} or \code{Inf} leaves an end open. With several responses, a named list of ranges.}
+
 \item{parallel}{\code{TRUE} for all cores, or a number of threads. The result does not depend on it.}
 
 \item{verbose}{Whether to show a progress bar once a run proves long.}
@@ -30,6 +37,7 @@ pyimp_importance(
 \value{
 A list of class \code{pyimp_importance}, with \code{print()}, \code{summary()} and \code{plot()} methods. Its table
 \code{importance}, which \code{as.data.frame()} returns, lists every predictor, with 0 for those never cut on.
+After refits, \code{\link[=pyimp_test]{pyimp_test()}} gives the p-values and intervals.
 }
 \description{
 Each predictor's share of the scatter that the cuts explain. A cut scores the share of the rows in its node
@@ -38,9 +46,10 @@ times \code{1 - Lambda}.
 \examples{
 \dontshow{if (pyimp_available()) withAutoprint(\{ # examplesIf}
 set.seed(1)
-model <- pyimp_SCE(mtcars, c("wt", "hp", "qsec", "drat"), "mpg", Ntree = 30)
+model <- pyimp_SCE(mpg ~ wt + hp + qsec + drat, mtcars, Ntree = 30)
 importance <- pyimp_importance(model, n_permutations = 19)
 importance
 plot(importance)
+pyimp_importance(model, response_range = c(25, Inf))
 \dontshow{\}) # examplesIf}
 }

@@ -16,7 +16,7 @@ pyimp_long_table(table, sample, modes, value)
 \item{value}{The name of the measurement's column. Several names make a last mode, \code{"variable"}.}
 }
 \value{
-An object for the argument \code{x} of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}} or \code{\link[=pyimp_tunecpfa]{pyimp_tunecpfa()}}, or for \code{newdata}.
+An object for the argument \code{x} of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}, \code{\link[=pyimp_parafac]{pyimp_parafac()}} and their relatives, or for \code{newdata}.
 }
 \description{
 Says which columns of a table with one row for each cell are the sample, the modes and the value. Pass the

@@ -2,7 +2,6 @@
 % Please edit documentation in R/permutation.R
 \name{pyimp_permutation_importance}
 \alias{pyimp_permutation_importance}
-\alias{plot.pyimp_permutation_importance}
 \title{Permutation importance of any model}
 \usage{
 pyimp_permutation_importance(
@@ -10,8 +9,9 @@ pyimp_permutation_importance(
   data = NULL,
   y = NULL,
   ...,
+  cv = NULL,
   loss = NULL,
-  n_repeats = 10,
+  n_repeats = NULL,
   features = NULL,
   feature_groups = NULL,
   sample_weight = NULL,
@@ -19,19 +19,18 @@ pyimp_permutation_importance(
   classes = NULL,
   prior = NULL,
   cost = NULL,
-  prediction_for_missing = "median",
+  prediction_for_missing = NULL,
   conditional = NULL,
   categorical_features = NULL,
   train = NULL,
-  parallel = FALSE,
-  verbose = TRUE
+  parallel = NULL,
+  verbose = NULL
 )
-
-\method{plot}{pyimp_permutation_importance}(x, by_class = FALSE, max_features = 30, ...)
 }
 \arguments{
 \item{model}{A stepwise model of this package; any R model with a \code{predict()} method; or a function of a
-table of rows that returns numbers, classes or class probabilities.}
+table of rows that returns numbers, classes or class probabilities. With folds, a function is one that
+fits a model to the rows that it is given.}
 
 \item{data}{A data frame, matrix or sparse matrix of rows to evaluate, best held out from training. A
 stepwise model uses its training rows if there is none.}
@@ -43,14 +42,20 @@ event. A model with a formula needs none. Rows without a response are dropped. L
 \item{...}{Further arguments of \code{predict()}, such as \code{s = "lambda.min"}. For glmnet, \code{newoffset} names the
 offset's column.}
 
+\item{cv}{A number of folds, a fold label for each row, or a list of splits, each a list of the training and the
+test positions. The model is refitted for each. A number keeps the class shares, keeps \code{groups} whole, and
+cuts rows in time order into blocks. \code{"oob"} lets each tree judge the training rows that it did not draw: it
+takes \code{\link[=pyimp_SCE]{pyimp_SCE()}}, or a randomForest or ranger fitted with \code{keep.inbag = TRUE}.}
+
 \item{loss}{One or several of \code{"mse"} (the default for numbers), \code{"classifcost"} (the default for classes),
 \code{"concordance"} (the default for survival),
 \code{"classiferror"}, \code{"mincost"}, \code{"binodeviance"}, \code{"exponential"}, \code{"hinge"}, \code{"logit"}, \code{"quadratic"}, or
 a scorer of scikit-learn such as \code{"neg_log_loss"}, \code{"roc_auc"} or \code{"r2"}. Or a function that returns one
 number: \verb{function(y, predicted, w)} for numbers or risks, and \verb{function(C, S, w, cost)} for classes, where the
-matrices \code{C} and \code{S} hold each row's true class and its probabilities. The weights \code{w} add up to 1.}
+matrices \code{C} and \code{S} hold each row's true class and its probabilities. The weights \code{w} add up to 1.
+With folds, the default for classes is \code{"neg_brier_score"} if the model has probabilities.}
 
-\item{n_repeats}{The number of shuffles of each feature.}
+\item{n_repeats}{The number of shuffles of each feature; 10 by default.}
 
 \item{features}{The columns to shuffle singly: names, positions in \code{data}, or a logical vector. By default
 the model's predictors that are in no group.}
@@ -69,10 +74,10 @@ does not record them, or knows them by other labels.}
 \item{cost}{A matrix with the cost of answering the column's class when the truth is the row's.}
 
 \item{prediction_for_missing}{What stands in where the model cannot predict a row with \code{NA}: the
-\code{"median"} or \code{"mean"} response, or a number; or the row is \code{"omitted"}.}
+\code{"median"} (the default) or \code{"mean"} response, or a number; or the row is \code{"omitted"}.}
 
-\item{conditional}{\code{"ridge"} or \code{"forest"}, to predict each feature from the others and shuffle only the
-residual. That measures what the feature adds to the others.}
+\item{conditional}{\code{TRUE} gives each row the feature's value from a row that is alike in the other features, to
+measure what the feature adds to them. \code{"ridge"} is the same, and \code{"forest"} also finds like rows by a forest.}
 
 \item{categorical_features}{The numeric columns that \code{conditional} treats as categories.}
 
@@ -82,12 +87,6 @@ residual. That measures what the feature adds to the others.}
 \item{parallel}{\code{TRUE} for all cores, or a number of threads. R code always runs on one.}
 
 \item{verbose}{Whether to show a progress bar once a run proves long.}
-
-\item{x}{A result of \code{pyimp_permutation_importance()}.}
-
-\item{by_class}{Whether to split each bar by true class.}
-
-\item{max_features}{How many of the most important features to draw.}
 }
 \value{
 A list of class \code{pyimp_permutation_importance}, with
@@ -98,8 +97,8 @@ no standard error: see \code{\link[=pyimp_test]{pyimp_test()}}. \code{summary()}
 \item{baseline}{Each loss on the intact rows.}
 }
 \description{
-Measures how much a fitted model's loss rises when a feature is shuffled among the rows. The model is
-never refitted, and many shuffles go into each call of its \code{predict()}. Columns reach it in their own
+Measures how much a fitted model's loss rises when a feature is shuffled among the rows. Give it rows that the
+model has not seen or, if you have none to spare, all rows and \code{cv}. Columns reach the model in their own
 types, so a factor moves as one feature and a formula's transformations are recomputed.
 }
 \section{What a model says about itself}{
@@ -110,6 +109,21 @@ forest's \code{cutoff}. A transformed response is transformed as in training. Wh
 error names the argument that does.
 }
 
+\section{How a model is refitted}{
+
+A fitted model's call is run again, as by \code{\link[=update]{update()}}, on the training rows of \code{data}. Those replace the call's
+\code{data} and \code{subset}, so its own table need not exist any more. Without a feature, the formula loses every term
+that holds it. Weights and offsets must come from columns of \code{data}. The call's other arguments are evaluated
+once, where its formula was written, and so have the values of today.
+
+Where that will not do, or where a step such as scaling or screening has to be learnt in each fold, pass a function
+of the training rows, such as \code{function(rows) lm(y ~ ., rows)}. It returns a model, or a function that predicts
+new rows. It gets every column of \code{data} but those left out, and all are features except the response,
+\code{sample_weight} and \code{groups}. It is first called on a random part of the rows, to learn what kind of model it makes.
+
+All refits start from one seed, which follows \code{\link[=set.seed]{set.seed()}}, and run on one thread.
+}
+
 \examples{
 \dontshow{if (pyimp_available()) withAutoprint(\{ # examplesIf}
 set.seed(1)
@@ -118,5 +132,11 @@ model <- glm(case ~ spontaneous + induced + education, binomial, infert[rows, ])
 importance <- pyimp_permutation_importance(model, infert[-rows, ], loss = "neg_log_loss")
 importance
 plot(importance, by_class = TRUE)
+
+pyimp_test(pyimp_permutation_importance(lm(mpg ~ wt + hp + qsec, mtcars), mtcars, cv = 4))
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=pyimp_test]{pyimp_test()}}, \code{\link[=pyimp_contributions]{pyimp_contributions()}} and \code{\link[=plot.pyimp_importance]{plot.pyimp_importance()}} to read the result;
+\code{\link[=pyimp_loco_importance]{pyimp_loco_importance()}} and \code{\link[=pyimp_sage_importance]{pyimp_sage_importance()}} for other questions.
 }

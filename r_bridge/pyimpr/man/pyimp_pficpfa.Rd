@@ -2,36 +2,30 @@
 % Please edit documentation in R/pficpfa.R
 \name{pyimp_pficpfa}
 \alias{pyimp_pficpfa}
-\alias{plot.pyimp_pficpfa}
-\alias{summary.pyimp_pficpfa}
 \title{Permutation importance of components}
 \usage{
 pyimp_pficpfa(
   object,
-  nshuffles = 10,
-  type = c("marginal", "conditional"),
-  conditional.model = c("ridge", "rf"),
-  ridge.lambda = 1e-04,
-  ntree = 500,
-  nodesize = 5,
-  safealign = FALSE,
-  safealign.stat = c("min", "mean", "median"),
-  safealign.threshold = 0.9,
-  parallel = FALSE,
+  nshuffles = NULL,
+  type = NULL,
+  conditional.model = NULL,
+  ridge.lambda = NULL,
+  ntree = NULL,
+  nodesize = NULL,
+  safealign = NULL,
+  safealign.stat = NULL,
+  safealign.threshold = NULL,
+  parallel = NULL,
   cl = NULL,
-  verbose = TRUE
+  verbose = NULL
 )
-
-\method{plot}{pyimp_pficpfa}(x, metric = "acc", ...)
-
-\method{summary}{pyimp_pficpfa}(object, ...)
 }
 \arguments{
-\item{object}{A result of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}; for \code{summary()}, of \code{pyimp_pficpfa()}.}
+\item{object}{A result of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}.}
 
-\item{nshuffles}{The number of shuffles of each feature in each replication.}
+\item{nshuffles}{The number of shuffles of each feature in each replication; 10 by default.}
 
-\item{type}{\code{"marginal"} shuffles the feature. \code{"conditional"} takes its values from samples that are
+\item{type}{\code{"marginal"}, the default, shuffles the feature. \code{"conditional"} takes its values from samples that are
 alike in the other features, and so asks what it adds to them. Naming a \code{conditional.model} implies it.}
 
 \item{conditional.model}{\code{"ridge"} or \code{"rf"}: what predicts a feature from the others.}
@@ -44,26 +38,20 @@ result has \code{r_compatible = TRUE}, they are 100 and 20 when left out.}
 \item{safealign}{\code{TRUE} pools only the replications whose components match the target's; \code{"component"}
 decides that for each component.}
 
-\item{safealign.stat, safealign.threshold}{How a replication's congruences are summarised, and the value
-that this must exceed.}
+\item{safealign.stat, safealign.threshold}{How a replication's congruences are summarised (\code{"min"}, the
+default, \code{"mean"} or \code{"median"}), and the value that this must exceed, by default 0.9.}
 
 \item{parallel}{\code{TRUE} for all cores, or a number of threads. The result does not depend on it.}
 
 \item{cl}{A cluster. Only its size is used, as the number of threads.}
 
 \item{verbose}{Whether to show a progress bar once a run proves long.}
-
-\item{x}{A result of \code{pyimp_pficpfa()}.}
-
-\item{metric}{The measure to draw.}
-
-\item{...}{For \code{summary()}, arguments of \code{\link[=pyimp_test]{pyimp_test()}}.}
 }
 \value{
 A list of class \code{pyimp_pficpfa}. Its table \code{importance}, which \code{as.data.frame()} returns, has the
 \code{mean}, \code{median} and \code{sd} over replications of the intact measure minus the shuffled one, for each \code{nfac},
 \code{feature}, \code{method} and \code{metric}. In its column \code{importance} larger always means more important, for
-error rates too. \code{summary()} returns the tests of \code{\link[=pyimp_test]{pyimp_test()}}.
+error rates too. \code{summary()} returns the tests of \code{\link[=pyimp_test]{pyimp_test()}}, and takes its arguments.
 }
 \description{
 Measures how much test performance falls when each component or covariate is shuffled. Nothing is refitted.
@@ -76,4 +64,7 @@ importance <- pyimp_pficpfa(pyimp_cpfa(data$X, data$y, nfac = 2, method = "RDA")
 summary(importance)
 plot(importance)
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=plot.pyimp_importance]{plot.pyimp_importance()}}.
 }

@@ -6,46 +6,49 @@
 \usage{
 pyimp_plotcpfa(
   object,
-  cmeasure = "acc",
-  meanvalue = TRUE,
+  cmeasure = NULL,
+  meanvalue = NULL,
   supNum = FALSE,
   cmode = NULL,
-  parallel = FALSE,
+  parallel = NULL,
   cl = NULL,
   scale.remode = NULL,
-  newscales = 1,
+  newscales = NULL,
   scale.abmode = NULL,
   sign.remode = NULL,
-  newsigns = 1,
+  newsigns = NULL,
   sign.abmode = NULL,
   ...,
   x = NULL,
   nfac = NULL,
-  kind = c("heatmap", "lines")
+  kind = c("heatmap", "lines", "bars")
 )
 }
 \arguments{
 \item{object}{A result of \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}.}
 
-\item{cmeasure, meanvalue}{The measure that picks \code{nfac}, and whether by its mean or its median.}
+\item{cmeasure, meanvalue}{The measure that picks \code{nfac}, by default accuracy or RMSE, and whether by its mean (the
+default) or its median.}
 
 \item{supNum}{Whether to leave the numbers out of the heat maps.}
 
 \item{cmode, parallel, cl}{Accepted for calls written for the package cpfa. They have no effect.}
 
-\item{scale.remode, newscales, scale.abmode}{Give the columns of one mode these root mean squares, while
-another mode, by default the samples, takes up the change.}
+\item{scale.remode, newscales, scale.abmode}{Give the columns of one mode these root mean squares, by default 1,
+while another mode, by default the samples, takes up the change.}
 
 \item{sign.remode, newsigns, sign.abmode}{Likewise, give each column's sum this sign.}
 
-\item{...}{Settings of the fit, such as \code{nstart}, accepted for the same reason. Those of \code{object} are used.}
+\item{...}{A style, as in \link{pyimp_figures}. Settings of the fit, such as \code{nstart}, are accepted for calls written for
+the package cpfa; those of \code{object} are used.}
 
 \item{x}{The data that \code{object} was fitted on, which it does not keep. With them the model is refitted on
 all samples, as in the package cpfa; without them the aligned replications are averaged.}
 
-\item{nfac}{The number of components; by default that with the best accuracy.}
+\item{nfac}{The number of components; by default the best by \code{cmeasure}.}
 
-\item{kind}{\code{"heatmap"}, or \code{"lines"} for ordered levels such as times.}
+\item{kind}{\code{"heatmap"}; \code{"lines"} for ordered levels such as times; or \code{"bars"} for each component's largest
+weights. Lines and bars show the 95\% intervals of \code{\link[=pyimp_weight_intervals]{pyimp_weight_intervals()}}.}
 }
 \value{
 Invisibly, a list of the matrices drawn: \code{Aweights}, \code{Bweights} and so on.
@@ -55,9 +58,10 @@ Draws the weights of each mode that the samples share. Components are numbered a
 }
 \examples{
 \dontshow{if (pyimp_available()) withAutoprint(\{ # examplesIf}
-data <- pyimp_simcpfa(c(6, 5, 60))
+data <- pyimp_simcpfa(c(6, 5, 60), smethod = "eigende")
 fit <- pyimp_cpfa(data$X, data$y, nfac = 2, method = "RDA")
 weights <- pyimp_plotcpfa(fit, scale.remode = "A")
 weights$Aweights
+pyimp_plotcpfa(fit, kind = "bars")
 \dontshow{\}) # examplesIf}
 }

@@ -6,12 +6,12 @@
 \usage{
 pyimp_simcpfa(
   arraydim = NULL,
-  model = "parafac",
-  nfac = 2,
-  nclass = 2,
-  smethod = "logistic",
-  nreps = 100,
-  onreps = 10,
+  model = NULL,
+  nfac = NULL,
+  nclass = NULL,
+  smethod = NULL,
+  nreps = NULL,
+  onreps = NULL,
   props = NULL,
   corresp = NULL,
   meanpred = NULL,
@@ -31,11 +31,12 @@ pyimp_simcpfa(
 \item{arraydim}{The sizes of the modes, samples last: \code{c(10, 10, 100)} by default. For PCA, samples by
 variables.}
 
-\item{model}{\code{"parafac"}, \code{"parafac2"} or \code{"pca"}.}
+\item{model}{\code{"parafac"} (the default), \code{"parafac2"} or \code{"pca"}.}
 
-\item{nfac, nclass}{The numbers of components and of classes.}
+\item{nfac, nclass}{The numbers of components and of classes; two of each by default.}
 
-\item{smethod}{\code{"logistic"} draws labels from a logistic model; \code{"eigende"} cuts a correlated normal variable.}
+\item{smethod}{\code{"logistic"}, the default, draws labels from a logistic model;
+\code{"eigende"} cuts a correlated normal variable.}
 
 \item{nreps, onreps}{For \code{"logistic"}, the draws of labels for each set of weights, and the number of sets.}
 

@@ -8,19 +8,19 @@
 \alias{pyimp_screen}
 \title{Preprocessing steps}
 \usage{
-pyimp_center(mode = "samples")
+pyimp_center(mode = NULL)
 
-pyimp_scale(mode = "B")
+pyimp_scale(mode = NULL)
 
-pyimp_log_ratio(mode = "A", pseudocount = 1)
+pyimp_log_ratio(mode = NULL, pseudocount = NULL)
 
-pyimp_screen(mode = "A", prevalence = 0, keep = NULL)
+pyimp_screen(mode = NULL, prevalence = NULL, keep = NULL)
 }
 \arguments{
 \item{mode}{\code{"samples"}, one of the other modes' letters \code{"A"}, \code{"B"}, \code{"C"}, or a name from
-\code{names(dimnames(x))}.}
+\code{names(dimnames(x))}. By default the samples are centred, B is scaled, and the other two steps take A.}
 
-\item{pseudocount}{Added before taking logarithms.}
+\item{pseudocount}{Added before taking logarithms; 1 by default.}
 
 \item{prevalence}{The least share of a level's cells that must differ from zero.}
 
@@ -38,7 +38,7 @@ training samples alone, so nothing about the test samples leaks into the model.
 \item \code{pyimp_center()} subtracts the mean across a mode.
 \item \code{pyimp_scale()} divides each level of a mode by its root mean square.
 \item \code{pyimp_log_ratio()} takes the centred log-ratio of counts over a mode.
-\item \code{pyimp_screen()} keeps the levels of a mode that are common, and that differ most between the classes.
+\item \code{pyimp_screen()} keeps the levels of a mode that are common, and that differ most with the response.
 }
 }
 \examples{

@@ -3,35 +3,36 @@
 \name{pyimp_tunecpfa}
 \alias{pyimp_tunecpfa}
 \alias{predict.pyimp_tunecpfa}
-\title{Tune classifiers on all samples, and classify new ones}
+\title{Tune on all samples, and predict new ones}
 \usage{
 pyimp_tunecpfa(
   x,
   y,
   z = NULL,
-  model = c("parafac", "parafac2", "pca"),
-  nfac = 1,
-  nfolds = 10,
-  method = c("PLR", "SVM", "RF", "NN", "RDA", "GBM"),
+  model = NULL,
+  nfac = NULL,
+  nfolds = NULL,
+  method = NULL,
   family = NULL,
   parameters = list(),
   foldid = NULL,
   prior = NULL,
   cmode = NULL,
-  parallel = FALSE,
+  parallel = NULL,
   cl = NULL,
-  verbose = TRUE,
-  compscale = TRUE,
-  pcarot = c("unrotated", "varimax"),
+  verbose = NULL,
+  compscale = NULL,
+  pcarot = NULL,
   ...,
   const = NULL,
-  nstart = 10,
+  nstart = NULL,
   ctol = NULL,
   maxit = NULL,
+  solver = NULL,
   class_weight = NULL,
   groups = NULL,
   preprocess = NULL,
-  r_compatible = FALSE
+  r_compatible = NULL
 )
 
 \method{predict}{pyimp_tunecpfa}(
@@ -41,35 +42,36 @@ pyimp_tunecpfa(
   method = NULL,
   type = c("response", "prob", "classify.weights"),
   threshold = NULL,
-  ...
+  ...,
+  nfac = NULL,
+  best = FALSE
 )
 }
 \arguments{
 \item{x}{An array of three or four modes, samples last; for Parafac2 also a list of slices, one for each
-sample; for PCA also a matrix with samples in rows; or a \code{\link[=pyimp_long_table]{pyimp_long_table()}}. Its dimnames label the
+sample; for PCA and N-PLS also a matrix with samples in rows; or a \code{\link[=pyimp_long_table]{pyimp_long_table()}}. Its dimnames label the
 tables and figures, and \code{NA} marks a missing cell.}
 
-\item{y}{The class of each sample, at least three samples to a class. Like \code{z}, \code{groups} and \code{foldid}, it is
+\item{y}{Each sample's class, with at least three samples to a class, or its number.
+Like \code{z}, \code{groups} and \code{foldid}, it is
 matched to \code{x} by name where both name the samples.}
 
 \item{z}{Numeric covariates, a row for each sample, to use beside the components.}
 
-\item{model}{\code{"parafac"}, \code{"parafac2"} or \code{"pca"}.}
+\item{model}{\code{"parafac"} (the default), \code{"parafac2"}, \code{"pca"} or \code{"npls"}; see \code{\link[=pyimp_parafac]{pyimp_parafac()}}.}
 
-\item{nfac}{Numbers of components. Each is a model of its own.}
+\item{nfac, method}{As in \code{\link[=pyimp_cpfa]{pyimp_cpfa()}}. In \code{predict()}, by default all that were fitted.}
 
-\item{nfolds}{The number of folds for tuning.}
+\item{nfolds}{The number of folds for tuning; 10 by default.}
 
-\item{method}{Any of \code{"PLR"}, \code{"SVM"}, \code{"RF"}, \code{"NN"}, \code{"RDA"}, \code{"GBM"} and \code{"SCE"}. In \code{predict()}, by
-default all that were fitted.}
-
-\item{family}{\code{"binomial"} or \code{"multinomial"}. It follows from \code{y}, and is only checked.}
+\item{family}{\code{"gaussian"} says that \code{y} holds amounts, such as counts, and \code{"binomial"} or \code{"multinomial"} that it
+holds classes. By default numbers that are not whole and are mostly distinct are amounts.}
 
 \item{parameters}{A named list of tuning grids: \code{alpha}, \code{lambda} (PLR); \code{gamma}, \code{cost} (SVM); \code{ntree},
 \code{nodesize} (RF); \code{size}, \code{decay} (NN); \code{rda.alpha}, \code{delta} (RDA); \code{eta}, \code{max.depth}, \code{subsample},
 \code{nrounds} (GBM).}
 
-\item{foldid}{The fold of each sample.}
+\item{foldid}{The fold of each sample, or \code{"blocks"} to make each fold a run of neighbouring samples.}
 
 \item{prior}{Class shares, named or in the order of the levels. A larger share gives a class \emph{less} weight.}
 
@@ -94,6 +96,8 @@ with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}
 
 \item{nstart, ctol, maxit}{The number of random starts, the convergence tolerance and the most iterations.}
 
+\item{solver}{\code{"tensorly"} leaves all of a Parafac or Parafac2 fit to TensorLy. By default pyimp finds its start.}
+
 \item{class_weight}{The weight of each class's samples, named or in the order of the levels; or
 \code{"balanced"} (the default) or \code{"none"}.}
 
@@ -111,14 +115,18 @@ Samples, modes, levels and covariates that have names are matched by name.}
 \item{type}{What to predict.}
 
 \item{threshold}{With two classes, the probability that the second must exceed; by default 0.5.}
+
+\item{best}{Whether to predict with one model only: of those asked for, the one that cross-validation favours.}
 }
 \value{
 A list of class \code{pyimp_tunecpfa}. Its table \code{tuning}, which \code{summary()} returns, holds the tuned
-parameters and their cross-validated error; \code{plot()} draws that error. It also keeps \code{x} and \code{z}.
+parameters and their cross-validated error; \code{plot()} draws that error, and \code{best} names the \code{nfac} and
+method that it favours. The result also keeps \code{x} and \code{z}.
 
 \code{predict()} returns, for each \code{nfac} and method under names such as \code{fac.2plr}: a data frame of factors
-for \code{type = "response"}; or a list for \code{"prob"}, with the second class's probability if there are two
+or numbers for \code{type = "response"}; or a list for \code{"prob"}, with the second class's probability if there are two
 and otherwise a matrix. For \code{"classify.weights"} it returns a list with the features for each \code{nfac}.
+With \code{best = TRUE} it returns the one vector or matrix.
 }
 \description{
 Fits the component models to all the samples and tunes each method on their weights. The cross-validated

@@ -6,21 +6,27 @@
 \alias{pyimpr-package}
 \title{pyimp from R}
 \description{
-Three ways to ask which features a prediction rests on, computed by the Python package pyimp.
+Asks which features a prediction rests on, computed by the Python package pyimp.
 Run \code{\link[=pyimp_install]{pyimp_install()}} once, then start from
 }
 \details{
 \itemize{
-\item \code{\link[=pyimp_cpfa]{pyimp_cpfa()}} and \code{\link[=pyimp_pficpfa]{pyimp_pficpfa()}} for the components of multiway data,
+\item \code{\link[=pyimp_cpfa]{pyimp_cpfa()}} and \code{\link[=pyimp_pficpfa]{pyimp_pficpfa()}} for the components of multiway data, and \code{\link[=pyimp_report]{pyimp_report()}} for the findings,
+\item \code{\link[=pyimp_parafac]{pyimp_parafac()}} for a decomposition on its own,
 \item \code{\link[=pyimp_SCE]{pyimp_SCE()}} and \code{\link[=pyimp_importance]{pyimp_importance()}} for stepwise cluster trees,
-\item \code{\link[=pyimp_permutation_importance]{pyimp_permutation_importance()}} for any fitted model.
+\item \code{\link[=pyimp_permutation_importance]{pyimp_permutation_importance()}} and \code{\link[=pyimp_loco_importance]{pyimp_loco_importance()}} for any fitted model.
 }
 }
+\section{Defaults}{
+
+An argument that is left at \code{NULL} takes pyimp's default, so R and Python give the same answer.
+}
+
 \section{Results}{
 
 A result is a list of data frames. \code{as.data.frame()} gives the main one. Its element \code{state} is a raw
 vector that holds the fitted Python object, so a result survives \code{\link[=saveRDS]{saveRDS()}} and the end of the session.
-Positions count from 1, and a factor keeps its levels.
+Positions count from 1, and a factor keeps its levels. \code{plot()} draws \link{pyimp_figures}.
 }
 
 \section{Random numbers}{

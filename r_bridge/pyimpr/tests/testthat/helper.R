@@ -48,8 +48,12 @@ expect_drawn <- function(code) {
   grDevices::dev.control("enable")
   margins <- graphics::par("mar")
   force(code)
-  expect_gt(length(grDevices::recordPlot()[[1]]), 2)
-  expect_equal(graphics::par("mar"), margins)
+  drawn <- lapply(grDevices::recordPlot()[[1]], function(step) as.list(step[[2]]))
+  expect_gt(length(drawn), 2)
+  expect_false("C_raster" %in% unlist(lapply(drawn, function(step) if (is.list(step[[1]])) step[[1]]$name)))
+  expect_equal(graphics::par(c("mar", "mfrow", "cex")), list(mar = margins, mfrow = c(1, 1), cex = 1))
+  # The text and the colours in the figure.
+  invisible(unlist(lapply(drawn, function(step) Filter(is.character, step))))
 }
 
 is_plain <- function(x) if (is.list(x)) all(vapply(x, is_plain, NA)) else is.null(x) || is.atomic(x)

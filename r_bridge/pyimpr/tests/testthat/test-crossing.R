@@ -7,7 +7,7 @@ test_that("whole doubles are counts, and one value is as good as a vector", {
   expect_equal(unique(quick_cpfa(data$X, data$y, nfac = c(1, 2))$measures$nfac), 1:2)
   one <- pyimp_SCE(table_data(), c("a", "b", "c"), "y", mfeature = 1, Ntree = 4)
   for (tree in 1:4) expect_lte(length(unique(na.omit(pyimp_nodes(one, tree)$feature))), 1)
-  expect_error(pyimp_SCE(table_data(), c("a", "b"), "y", mfeature = 0.5), "mfeature must hold whole numbers")
+  expect_error(pyimp_SCE(table_data(), c("a", "b"), "y", mfeature = 3), "mfeature", class = "pyimp_error")
 })
 
 test_that("arrays are left as they were, in any type and with samples in any mode", {
@@ -109,14 +109,20 @@ test_that("results work in a new process after saveRDS, one without pyarrow", {
   saved <- list(
     fit = fit, tuned = quick_tune(data$X, data$y), table = table, x = data$X,
     model = pyimp_SCE(table, c("a", "b"), "y", Ntree = 5, r_compatible = TRUE),
-    shuffled = pyimp_permutation_importance(lm(y ~ a, table), table)
+    shuffled = pyimp_permutation_importance(lm(y ~ a, table), table),
+    refitted = pyimp_loco_importance(lm(y ~ a + b, table), table), rounds = pyimp_eliminate(lm(y ~ a + b, table), table, cv = 2),
+    genes = pyimp_level_importance(fit, data$X, "A"), simple = pyimp_baselines(fit, data$X),
+    parafac = pyimp_parafac(data$X, 2, r_compatible = TRUE), npls = pyimp_npls(data$X, data$y, 2)
   )
+  expect_true(is_plain(saved))
   uses <- quote(list(
     {
       set.seed(1)
       summary(pyimp_pficpfa(fit))
     },
-    predict(tuned, x, type = "prob"), predict(model, table), pyimp_test(shuffled), pyimp_weights(fit)
+    predict(tuned, x, type = "prob"), predict(model, table), pyimp_test(shuffled), pyimp_weights(fit),
+    pyimp_test(refitted), pyimp_contributions(refitted), capture.output(rounds), pyimp_test(genes), pyimp_scores(fit),
+    as.data.frame(simple, metric = "auc"), predict(parafac, x), predict(npls, x), pyimp_cell_effects(fit, x)$effects
   ))
   file <- withr::local_tempfile()
   saveRDS(list(saved, uses, eval(uses, saved)), file)

@@ -117,8 +117,57 @@ test_that("the model's own errors and warnings reach the caller", {
 test_that("tests are adjusted as p.adjust does, and results print and draw", {
   result <- shuffle(lm(y ~ a + b + c, table[1:60, ]), table[61:120, ], parallel = TRUE)
   tests <- pyimp_test(result, correction = "BY")
-  expect_identical(tests$p_adjusted, p.adjust(tests$p_value, "BY"))
+  for (method in p.adjust.methods) {
+    expect_equal(pyimp_test(result, correction = method)$p_adjusted, p.adjust(tests$p_value, method))
+  }
   expect_identical(tests$p_adjusted < 0.01, c(TRUE, TRUE, FALSE))
-  expect_output(print(result), "intact rows: mse")
+  expect_output(print(result), "Rise in mse")
   expect_drawn(plot(result))
+})
+
+test_that("the shortcut for linear models gives what their predict() does", {
+  table$day <- as.Date("2020-01-01") + round(50 * table$e)
+  table$count <- round(table$y)
+  evaluator <- function(result) reticulate::import("pyimpr_glue.crossing")$from_r(state_of(result))$evaluator
+  models <- list(
+    linear = lm(y ~ a + poly(b, 2) + class + day + offset(c), table), stacked = lm(y ~ a * b, table),
+    linear = glm(count ~ log(a) + b + I(b^2), poisson, table), linear = glm(class ~ a + b, binomial, table),
+    stacked = glm(class ~ a + b, binomial("probit"), table)
+  )
+  for (k in seq_along(models)) {
+    # An argument of predict() turns the shortcut off.
+    both <- function(f, ...) lapply(list(NULL, list(se.fit = FALSE)), function(own) {
+      withr::with_seed(1, do.call(f, c(list(models[[k]], table[61:120, ], ...), own)))
+    })
+    results <- both(pyimp_permutation_importance)
+    expect_identical(vapply(results, evaluator, ""), c(names(models)[k], "stacked"))
+    expect_equal(results[[1]]$shuffles, results[[2]]$shuffles)
+    results <- both(pyimp_permutation_importance, conditional = TRUE, train = table[1:60, ])
+    expect_equal(results[[1]]$shuffles, results[[2]]$shuffles)
+    results <- both(pyimp_sage_importance, tol = 1)
+    expect_equal(results[[1]]$importance, results[[2]]$importance)
+  }
+})
+
+test_that("Shapley values equal Python's", {
+  model <- lm(y ~ a + b + c, table)
+  wanted <- in_python(
+    "pyimp.sage_importance(lambda X: b[0] + X @ b[1:], X, y, random_state=seed).test().se",
+    X = as.matrix(table[1:3]), y = table$y, b = as.array(coef(model)), seed = drawn_seed(5)
+  )
+  expect_equal(pyimp_test(withr::with_seed(5, pyimp_sage_importance(model, table)))$se, wanted)
+})
+
+test_that("ratios, rows' contributions and comparisons follow from the importances", {
+  rows <- `rownames<-`(transform(table, y = replace(y, 2, NA)), paste0("r", 1:120))
+  result <- shuffle(lm(y ~ a + b, table), rows)
+  expect_equal(as.data.frame(result, ratio = TRUE)$ratio, 1 + result$importance$importance / result$baseline[[1]])
+  parts <- pyimp_contributions(result)
+  expect_identical(dimnames(parts), list(rownames(rows)[-2], c("a", "b")))
+  expect_equal(unname(colSums(parts)), result$importance$importance, tolerance = 1e-5)
+  both <- pyimp_compare_importance(`$x^2$` = result, other = shuffle(lm(y ~ b + c, table), table))
+  ranks <- as.data.frame(both, value = "rank")
+  expect_equal(ranks[match(c("a", "b", "c"), ranks$name), "$x^2$"], c(1, 2, NA))
+  expect_contains(expect_drawn(plot(both)), "$x^2$")
+  expect_error(pyimp_compare_importance(result, result), "a name of its own")
 })

@@ -71,3 +71,26 @@ test_that("every result prints, summarises and draws", {
     expect_drawn(plot(result))
   }
 })
+
+test_that("a formula names the columns, and groups go by name or by value", {
+  fit <- function(...) withr::with_seed(1, pyimp_SCE(..., Ntree = 5))$trees
+  expect_identical(fit(cbind(y, e) ~ . - class, table), fit(table, letters[1:4], c("y", "e")))
+  grouped <- cbind(table[1:6], site = rep(1:20, 6))
+  expect_identical(fit(y ~ ., data = grouped, groups = "site"), fit(table, predictors, "y", groups = grouped$site))
+  expect_false(identical(fit(table, predictors, "y", groups = grouped$site), fit(table, predictors, "y")))
+  expect_error(fit(log(y) ~ a, table), "plain columns")
+})
+
+test_that("intervals, ranges and missing predictors equal Python's, with its defaults", {
+  table$b[1:9] <- NA
+  model <- withr::with_seed(4, pyimp_SCE(table, predictors, "y"))
+  call <- "pyimp.SCE(random_state=seed).fit(pd.DataFrame(X, columns=list('abcde')), y)"
+  X <- as_numbers(as.matrix(table[predictors]))
+  wanted <- function(code) in_python(sprintf(code, call), X = X, y = table$y, seed = drawn_seed(4))
+  ends <- predict(model, table, interval = "prediction", level = 0.8)
+  expect_equal(c(ends$lwr, ends$upr), wanted("%s.predict_interval(X, 0.8)"))
+  high <- withr::with_seed(4, pyimp_importance(model, response_range = c(3, Inf), n_resamples = 3))
+  expect_equal(pyimp_test(high)$upper, wanted("pyimp.wilks_importance(%s, response_range=(3, None), n_resamples=3, random_state=seed).test().upper"))
+  expect_match(expect_drawn(plot(high)), "95% interval", all = FALSE)
+  expect_error(predict(pyimp_SCA(y ~ a, table), table, interval = "prediction"), "interval, for an SCA, must be")
+})

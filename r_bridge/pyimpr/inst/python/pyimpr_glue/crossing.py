@@ -17,6 +17,8 @@ import pandas as pd
 from scipy import sparse
 
 import pyimp
+from pyimp._input.containers import read_samples
+from pyimp._input.samples import LETTERS, Axis, Samples, is_alphabetical
 from pyimp._runtime.random import RSource
 
 
@@ -38,18 +40,33 @@ class SessionStream(RSource):
         return np.r_[state["pos"], state["key"].view(np.int32)].astype(np.int32)
 
 
+# The last few results, by their bytes, so that the next call need not read them again.
+_recent: dict[bytes, Any] = {}
+_MOST_RECENT = 3
+
+
+def _remembered(content: bytes, value: Any) -> Any:
+    _recent.pop(content, None)
+    _recent[content] = value
+    if len(_recent) > _MOST_RECENT:
+        del _recent[next(iter(_recent))]
+    return value
+
+
 def packed(value: Any) -> bytearray:
     """Return a pyimp result as the bytes of its saved file, which R keeps as a raw vector."""
     with tempfile.TemporaryDirectory() as folder:
         pyimp.save(value, path := Path(folder, "state"))
-        return bytearray(path.read_bytes())
+        _remembered(content := path.read_bytes(), value)
+    return bytearray(content)
 
 
-@functools.lru_cache(maxsize=2)
 def _unpacked(content: bytes) -> Any:
+    if content in _recent:
+        return _remembered(content, _recent[content])
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "state")).write_bytes(content)
-        return pyimp.load(path)
+        return _remembered(content, pyimp.load(path))
 
 
 def from_r_callback(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,6 +89,20 @@ def _factor(codes: np.ndarray, levels: list[Any], ordered: bool = False) -> pd.C
     return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object), ordered)
 
 
+def _samples(
+    values: Any, axis: int, ragged: bool, modes: list[dict[str, Any]] | None, names: list[str] | None
+) -> Samples:
+    """Read an array or slices, and label them by R's dimnames, which do not cross with them."""
+    samples = read_samples(values, axis, ragged=ragged)
+    axes = [Axis(**mode) for mode in modes] if modes else samples.axes
+    pairs = zip(LETTERS, axes, strict=False)
+    in_doubt = tuple(
+        letter for letter, each in pairs if each.labels and is_alphabetical(pd.Index(each.labels))
+    )
+    about = pd.DataFrame(index=pd.Index(names, dtype=object)) if names else None
+    return Samples(samples.values, axes, about, alphabetical=in_doubt)
+
+
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "mapping": lambda keys, values: dict(zip(keys, values, strict=True)),
     "factor": _factor,
@@ -81,6 +112,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "frame": _frame,
     "square": lambda values, labels: pd.DataFrame(values, labels, labels),
     "state": lambda content: _unpacked(bytes(content)),
+    "samples": _samples,
     "stream": SessionStream,
     "callback": from_r_callback,
     "object": lambda name, arguments: getattr(pyimp, name)(**arguments),
@@ -108,6 +140,8 @@ def to_r(value: Any) -> Any:
         return {"kind": "list", "values": [to_r(each) for each in value]}
     if isinstance(value, np.ndarray):
         return _vector(value) if value.ndim == 1 else {"kind": "array", "values": value}
+    if isinstance(value, Path):
+        return str(value)
     return value.item() if isinstance(value, np.generic) else value
 
 

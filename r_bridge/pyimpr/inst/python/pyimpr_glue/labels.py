@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pyimp._input.labels import check_unique, locate, match_rows
+from pyimp._input.options import check_choice
 
 
 def rows(rows: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -23,3 +24,8 @@ def levels(own: np.ndarray, wanted: np.ndarray, name: str) -> np.ndarray:
     check_unique(wanted.tolist(), f"To match {name} by them, the levels")
     advice = "Give it the same levels, with NA where a value is unknown."
     return locate(own.tolist(), wanted.tolist(), name, "the levels that it needs", advice, noun="level") + 1
+
+
+def choice(value: Any, name: str, choices: list[str]) -> str:
+    """Check an option that only R has."""
+    return check_choice(value, name, choices)

@@ -7,19 +7,23 @@ import pandas as pd
 
 import pyimp
 from pyimp.stepwise import SCE, SCEClassifier
-from pyimpr_glue.crossing import packed, text
-from pyimpr_glue.figures import pixels
+from pyimpr_glue.crossing import packed
+from pyimpr_glue.results import printout
 
 
-def fit(estimator: str, X: pd.DataFrame, y: Any, **options: Any) -> dict[str, Any]:
+def fit(estimator: str, X: pd.DataFrame, y: Any, groups: Any = None, **options: Any) -> dict[str, Any]:
     """Fit SCA, SCE or SCEClassifier."""
-    model = getattr(pyimp, estimator)(**options).fit(X, y)
+    model = getattr(pyimp, estimator)(**options).fit(X, y, groups)
     if "random_state" in options:
         # A fitted model has no use for R's stream, which cannot be saved.
         model.set_params(random_state=None)
     summary = model.summary()
-    trees = summary.trees.assign(tree=summary.trees["tree"] + 1)
-    return {"trees": trees, "importance": summary.importance, "state": packed(model)}
+    return {
+        "trees": summary.trees.assign(tree=summary.trees["tree"] + 1),
+        "importance": summary.importance,
+        "printout": printout(summary.description, summary.importance),
+        "state": packed(model),
+    }
 
 
 def predict(model: Any, X: pd.DataFrame) -> Any:
@@ -42,34 +46,21 @@ def predict(model: Any, X: pd.DataFrame) -> Any:
     }
 
 
+def interval(model: SCE, X: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    """Return each response's prediction and interval, under the names that R's ``predict.lm`` gives them."""
+    columns = zip(
+        ("fit", "lwr", "upr"), (model.predict(X), *model.predict_interval(X, **options)), strict=True
+    )
+    responses = np.repeat(np.array(model.response_names_, dtype=object), len(X))
+    return pd.DataFrame({"response": responses} | {name: each.ravel(order="F") for name, each in columns})
+
+
 def nodes(model: Any, tree: int) -> pd.DataFrame:
     """Return the table of one tree's nodes. A leaf's children are 0."""
     table = model.node_table(tree - 1)
     return table.assign(**{name: table[name] + 1 for name in ("node", "left", "right")})
 
 
-def draw_tree(model: Any, tree: int, inches: list[float], max_depth: int | None = None) -> np.ndarray:
-    """Return the pixels of one tree."""
-    return pixels(model.plot_tree(tree - 1, max_depth=max_depth), inches)
-
-
-def importance(model: Any, **options: Any) -> dict[str, Any]:
-    """Run `pyimp.wilks_importance`."""
-    result = pyimp.wilks_importance(model, **options)
-    return {"importance": result.to_frame(), "state": packed(result)}
-
-
 def evaluate(model: Any, X: Any = None, y: Any = None) -> pd.DataFrame:
     """Run `pyimp.goodness_of_fit`."""
     return pyimp.goodness_of_fit(model, X, y).to_frame()
-
-
-def eliminate(**options: Any) -> dict[str, Any]:
-    """Run `pyimp.rfe_sce`."""
-    result = pyimp.rfe_sce(**options)
-    return {
-        "summary": result.to_frame(),
-        "selected": text(result.selected),
-        "importances": result.importances,
-        "measures": result.measures,
-    }
