@@ -83,8 +83,8 @@ from_python <- function(x) {
     array = x$values,
     vector = nan_as_na(as.vector(x$values)),
     text = c(NA, as.character(x$levels))[as.vector(x$codes) + 2L],
-    list = setNames(lapply(x$values, from_python), from_python(x$names)),
-    frame = list2DF(setNames(lapply(x$values, from_python), from_python(x$names)))
+    list = setNames(lapply(x$values, from_python), unlist(x$names)),
+    frame = list2DF(setNames(lapply(x$values, from_python), unlist(x$names)))
   )
 }
 

@@ -19,7 +19,7 @@ forest_task <- function(model, data, y, beside, arguments, classes) {
   check_out_of_bag(model, facts, inbag, seen$rows$intact, by_tree)
   serve <- function(wanted, stack, tree) {
     if (wanted == "inbag") return(as_numbers(inbag, "inbag"))
-    rows <- seen$rows$rebuild(setNames(lapply(seq_len(ncol(stack)), function(j) stack[, j]), seen$columns))
+    rows <- seen$rows$rebuild(list(values = stack, names = seen$columns))
     as_numbers(by_tree(rows, tree), "The prediction")
   }
   as_task(seen, as_callback(serve, "predict()"), plain_facts(facts))

@@ -206,7 +206,9 @@ table_rows <- function(data, train, columns, facts) {
     intact = as_given(as.list(own)),
     # Columns that are `wanted` and not in the stack are those of the rows `ids`.
     rebuild = function(stack, wanted = columns, ids = NULL) {
-      column <- function(name) if (name %in% names(stack)) from_codes(pool[[name]], stack[[name]]) else take_rows(own[[name]], ids)
+      column <- function(name) {
+        if (is.na(at <- match(name, stack$names))) take_rows(own[[name]], ids) else from_codes(pool[[name]], nan_as_na(stack$values[, at]))
+      }
       as_given(sapply(wanted, column, simplify = FALSE))
     }
   )

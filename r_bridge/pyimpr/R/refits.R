@@ -90,7 +90,7 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
     check_refit(fitted, facts, settled(seen$facts), length(ids), setdiff(features, kept))
     wanted <- facts$columns %||% setdiff(seen$columns, setdiff(features, kept))
     as_callback(what = "predict() of a refit", function(output, stack, ids) {
-      rows <- seen$rows$rebuild(stack, if (length(wanted)) wanted else names(stack), ids)
+      rows <- seen$rows$rebuild(stack, if (length(wanted)) wanted else stack$names, ids)
       predicted <- seen$predict(fitted, facts, rows, output)
       if (needs_all && anyNA(predicted) && anyNA(rows)) {
         refuse("It gives NA for rows with a missing predictor. Fill the gaps, or drop those rows with na.omit().")

@@ -132,10 +132,9 @@ def to_r(value: Any) -> Any:
     """Describe a value for R: a dict becomes a named list, a frame a data frame, without its index."""
     if isinstance(value, pd.DataFrame):
         columns = [_vector(column.to_numpy()) for _, column in value.items()]
-        return {"kind": "frame", "names": _vector(value.columns.astype(str).to_numpy()), "values": columns}
+        return {"kind": "frame", "names": list(map(str, value.columns)), "values": columns}
     if isinstance(value, dict):
-        names = np.array([str(key) for key in value], dtype=object)
-        return {"kind": "list", "names": _vector(names), "values": [to_r(each) for each in value.values()]}
+        return {"kind": "list", "names": list(map(str, value)), "values": list(map(to_r, value.values()))}
     if isinstance(value, list | tuple):
         return {"kind": "list", "values": [to_r(each) for each in value]}
     if isinstance(value, np.ndarray):
@@ -146,7 +145,7 @@ def to_r(value: Any) -> Any:
 
 
 def _vector(values: np.ndarray) -> dict[str, Any]:
-    if values.dtype == object:
+    if values.dtype == object and pd.api.types.infer_dtype(values) != "string":
         values = pd.Series(values, dtype=object).infer_objects().to_numpy()
     if values.dtype.kind in "fb":
         return {"kind": "vector", "values": values}

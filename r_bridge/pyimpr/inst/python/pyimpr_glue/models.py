@@ -18,8 +18,8 @@ from r_bridge.adapter import described_model
 
 
 def _numbers(X: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Return the columns as numbers: R codes its categories so."""
-    return {str(name): column.to_numpy(np.float64, na_value=np.nan) for name, column in X.items()}
+    """Return the columns as one matrix of numbers, with their names: R codes its categories so."""
+    return {"values": X.to_numpy(np.float64, na_value=np.nan), "names": X.columns.to_numpy(object)}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class RLearner(BaseEstimator):
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
         """Fit to the rows of `X`, whose responses R has already."""
         # With every feature left out, pyimp makes them all constant.
-        columns = [] if X.eq(X.iloc[0]).all(axis=None) else list(X.columns)
+        columns = [] if all(each.nunique(dropna=False) == 1 for _, each in X.items()) else list(X.columns)
         predict = self.callback(X.index.to_numpy() + 1, np.array(columns, dtype=object), self.random_state)
         self.model_ = _Refitted(predict, self.facts, self.labels)
         return self
