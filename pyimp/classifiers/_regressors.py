@@ -27,7 +27,7 @@ from pyimp.classifiers._elastic_net import minimise_quadratic
 from pyimp.classifiers._forest import RF
 from pyimp.classifiers._logistic import PLR
 from pyimp.classifiers._network import NN
-from pyimp.classifiers._smo import decisions
+from pyimp.classifiers._smo import Dual, Problem, decisions
 from pyimp.classifiers._svm import SVM
 from pyimp.evaluation.models.ensembles import joined_trees
 from pyimp.trees.forest import regression_forest
@@ -192,7 +192,7 @@ def _slopes(X: np.ndarray, y: np.ndarray, points: list[Point]) -> np.ndarray:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVMRegressor(GridRegressor):
-    """Support vector regression by scikit-learn's ``SVR``, ignoring errors below a tenth of y's sd.
+    """Support vector regression, ignoring errors below a tenth of y's sd.
 
     Parameters
     ----------
@@ -205,12 +205,22 @@ class SVMRegressor(GridRegressor):
     gamma: float = 0.1
     cost: float = 1.0
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, settings: Point) -> None:
-        from sklearn.svm import SVR
+    def _solve(
+        self, X: np.ndarray, y: np.ndarray, gamma: float, costs: list[float]
+    ) -> tuple[np.ndarray, ...]:
+        return Dual(X, gamma).solve(Problem(y, -np.ones(len(y)), np.ones(len(y)), 0.1), costs)
 
-        fit = SVR(gamma=settings["gamma"], C=settings["cost"]).fit(X, y)
-        self.support_vectors_, self.dual_coef_ = fit.support_vectors_, np.array(fit.dual_coef_)
-        self.intercept_, self.gamma_ = np.array(fit.intercept_), settings["gamma"]
+    def _fit(self, X: np.ndarray, y: np.ndarray, settings: Point) -> None:
+        self.gamma_ = settings["gamma"]
+        coef, self.intercept_ = self._solve(X, y, self.gamma_, [settings["cost"]])
+        self.support_vectors_, self.dual_coef_ = X[coef[0] != 0], coef.compress(coef[0] != 0, axis=1)
+
+    def _predict_points(
+        self, X: np.ndarray, y: np.ndarray, new: np.ndarray, points: list[Point]
+    ) -> np.ndarray:
+        gammas, costs = (list(dict.fromkeys(point[name] for point in points)) for name in self.parameters)
+        by_gamma = [decisions(new, X, gamma, *self._solve(X, y, gamma, costs)) for gamma in gammas]
+        return np.stack(by_gamma, axis=1).reshape(len(points), -1)
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         return decisions(X, self.support_vectors_, self.gamma_, self.dual_coef_, self.intercept_)[0]

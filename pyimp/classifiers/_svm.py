@@ -21,7 +21,7 @@ from pyimp.classifiers._base import (
     row_blocks,
 )
 from pyimp.classifiers._elastic_net import LogisticProblem
-from pyimp.classifiers._smo import Dual, decisions
+from pyimp.classifiers._smo import Dual, Problem, decisions
 
 PLATT_FOLDS = 5
 # The precision of a normal prior on a sigmoid's slope: weak, but enough to ignore the solver's noise.
@@ -91,10 +91,12 @@ class SVM(GridClassifier):
         coef = np.zeros((n_pairs, len(train.y)))
         self.intercept_, self.sigmoids_ = np.empty(n_pairs), np.empty((n_pairs, 2))
         for pair, (_, _, rows, signs) in enumerate(_pairs(train)):
-            dual, weights = Dual(train.X[rows], signs, settings["gamma"]), train.weights[rows]
-            [coef[pair, rows]], [self.intercept_[pair]] = dual.solve(weights, [cost])
+            dual, weights = Dual(train.X[rows], settings["gamma"]), train.weights[rows]
+            [coef[pair, rows]], [self.intercept_[pair]] = dual.solve(
+                Problem.of_classes(signs, weights), [cost]
+            )
             order = source.sample(len(rows), len(rows))
-            self.sigmoids_[pair] = _calibrate(dual, weights, cost, order, weighted)
+            self.sigmoids_[pair] = _calibrate(dual, signs, weights, cost, order, weighted)
         support = coef.any(axis=0)
         self.support_vectors_, self.dual_coef_ = train.X[support], coef.compress(support, axis=1)
         self.gamma_ = settings["gamma"]
@@ -138,8 +140,10 @@ def _vote(train: CodedRows, folds: np.ndarray, gamma: float, costs: Sequence[flo
                 votes[first if present.sum() > 0 else second, :, held_out] += 1
                 continue
             if dual is None or not shares:
-                dual = Dual(X[pair[used]], signs[used], gamma)
-            coef, intercept = dual.solve((train.weights[pair] * kept)[used], costs)
+                dual = Dual(X[pair[used]], gamma)
+            coef, intercept = dual.solve(
+                Problem.of_classes(signs[used], (train.weights[pair] * kept)[used]), costs
+            )
             wins = decisions(X[held_out], dual.X, gamma, coef, intercept) > 0
             votes[first][:, held_out] += wins
             votes[second][:, held_out] += ~wins
@@ -147,13 +151,13 @@ def _vote(train: CodedRows, folds: np.ndarray, gamma: float, costs: Sequence[flo
 
 
 def _calibrate(
-    dual: Dual, weights: np.ndarray, cost: float, order: np.ndarray, weighted: bool
+    dual: Dual, signs: np.ndarray, weights: np.ndarray, cost: float, order: np.ndarray, weighted: bool
 ) -> tuple[float, float]:
     """Return the offset and slope of the log odds, fitted on inner folds that are dealt in `order`.
 
     With no evidence for a positive slope, the decision value itself stands for the log odds.
     """
-    codes = (dual.signs > 0).astype(np.int64)
+    codes = (signs > 0).astype(np.int64)
     counts = np.bincount(codes)
     if counts.min() < 2:
         return 0.0, 1.0
@@ -162,7 +166,8 @@ def _calibrate(
     for fold in range(folds.max() + 1):
         kept = folds != fold
         # Each class keeps its total weight. Otherwise the intercept leans against the class held out.
-        coef, intercept = dual.solve(weights * kept * (counts / np.bincount(codes[kept]))[codes], [cost])
+        own = weights * kept * (counts / np.bincount(codes[kept]))[codes]
+        coef, intercept = dual.solve(Problem.of_classes(signs, own), [cost])
         values[~kept] = decisions(dual.X[~kept], dual.X, dual.gamma, coef, intercept)[0]
     targets = np.array([1, counts[1] + 1]) / (counts + 2)
     problem = LogisticProblem(

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit, cross_val_score
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR
 
-from pyimp.classifiers import SVM, _smo
+from pyimp.classifiers import SVM, SVMRegressor, _smo
 from pyimp.classifiers._base import deal_folds
 from pyimp.classifiers._svm import _couple
 from tests.classifiers.support import blobs, recorded_inputs
@@ -97,16 +97,30 @@ def test_the_grid_scores_as_libsvm_fitted_at_each_point(sizes, monkeypatch):
     assert_allclose(tuning.errors, 1 - np.array(scores), atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    ("limit", "value"), [("CACHE_BYTES", 1), ("CACHE_BYTES", 3000), ("OPERATIONS_PER_CALL", 1)]
-)
-def test_little_memory_or_short_calls_change_nothing(limit, value, monkeypatch):
+def test_short_calls_change_nothing(monkeypatch):
     X, y = blobs([40, 30], spread=0.5)
     expected = SVM(gamma=1, cost=8, random_state=0).fit(X, y).predict_proba(X)
 
-    monkeypatch.setattr(_smo, limit, value)
+    monkeypatch.setattr(_smo, "OPERATIONS_PER_CALL", 1)
 
     assert_array_equal(SVM(gamma=1, cost=8, random_state=0).fit(X, y).predict_proba(X), expected)
+
+
+@pytest.mark.parametrize("most_cached", [8, 64, 4096])
+@pytest.mark.parametrize(("gamma", "cost"), [(0.05, 64), (1, 1), (20, 8)])
+def test_rows_solved_a_part_at_a_time_give_libsvms_machines(gamma, cost, most_cached, monkeypatch):
+    X, y = blobs([60, 45], spread=0.5)
+    amount = np.sin(X[:, 0]) + y
+    amount = (amount - amount.mean()) / amount.std()
+    monkeypatch.setattr(_smo, "MOST_CACHED", most_cached)
+    monkeypatch.setattr(_smo, "TOLERANCE", 1e-5 if most_cached > 8 else 1e-3)
+
+    classes = SVM(gamma=gamma, cost=cost, class_weight=None, random_state=0).fit(X, y)
+    numbers = SVMRegressor(gamma=gamma, cost=cost).fit(X, amount)
+
+    settings, close = {"gamma": gamma, "C": cost, "tol": 1e-8}, 10 * _smo.TOLERANCE + 1e-3
+    assert_allclose(-decisions(classes, X)[:, 0], SVC(**settings).fit(X, y).decision_function(X), atol=close)
+    assert_allclose(numbers.predict(X), SVR(**settings).fit(X, amount).predict(X), atol=close)
 
 
 def test_stopping_short_is_a_warning(monkeypatch):
