@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Row, Unavailable, timed, timed_in_r
-from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
+from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM, SVMRegressor
 from pyimp.classifiers._base import CodedRows, deal_folds, grid_points
 
 N_FOLDS = 10
@@ -122,6 +122,22 @@ def bench_svm():
 
     code = "predict(svm(x, labels, gamma = at$gamma, cost = at$cost, scale = FALSE, fitted = FALSE), new)"
     yield from compare(SVM, {"R e1071": in_r("e1071", code), "scikit-learn": in_python(machines)}, (10, 1))
+
+
+def bench_svm_for_numbers():
+    from sklearn.model_selection import GridSearchCV, PredefinedSplit
+    from sklearn.svm import SVR
+
+    grid, rng = SVMRegressor.check_grid({}), np.random.default_rng(0)
+    for n_rows in (80, 1600):
+        X, folds = rng.normal(size=(n_rows, 3)), np.arange(n_rows) % N_FOLDS
+        y = np.sin(X[:, 0]) + 0.5 * X[:, 1] * X[:, 2] + 0.5 * rng.normal(size=n_rows)
+        seconds, ours = timed(partial(SVMRegressor().tune, X, y, folds, grid))
+        points, score = {"gamma": grid["gamma"], "C": grid["cost"]}, "neg_mean_squared_error"
+        search = GridSearchCV(SVR(), points, cv=PredefinedSplit(folds), scoring=score, refit=False)
+        peer_seconds, _ = timed(partial(search.fit, X, y / y.std()), warm_up=False)
+        note = f"least RMSE {ours.errors.min():.3f} against {y.std() * np.sqrt(-search.best_score_):.3f}"
+        yield Row(f"SVM grid, {n_rows} rows, numbers", seconds, "scikit-learn", peer_seconds, 5, note)
 
 
 def bench_nn():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,15 +51,15 @@ def run(arguments, folder, **variables):
 
 def bench_start_up():
     with tempfile.TemporaryDirectory() as folder:
-        yield Row("starting Python and importing pyimp", run(command(""), folder)[0], note="under 1 s wanted")
+        yield Row("starting Python and importing pyimp", run(command(""), folder)[0])
         yield Row("the same, and loading cpfa with its libraries", run(command("pyimp.cpfa"), folder)[0])
         first, later = (
             run(command(EVERY_KERNEL), folder, NUMBA_CACHE_DIR=f"{folder}/all")[0] for _ in range(2)
         )
-        yield Row("compiling every kernel, once", first - later, note="under 30 s wanted")
-        for which, limit in [("first run, compiling included", 60), ("later runs", 15)]:
+        yield Row("compiling every kernel, once", first - later)
+        for which in ["first run, compiling included", "later runs"]:
             seconds, _ = run([sys.executable, QUICKSTART], folder, NUMBA_CACHE_DIR=f"{folder}/quick")
-            yield Row(f"quick start, {which}", seconds, note=f"under {limit} s wanted")
+            yield Row(f"quick start, {which}", seconds)
 
 
 def bench_two_workers():
@@ -92,6 +93,19 @@ def bench_growth():
         )
 
 
+def bench_many_samples():
+    for name, n_classes in [("2 classes", 2), ("5 classes", 5), ("numbers", None)]:
+        seconds = []
+        for n_samples in (2000, 20_000):
+            data = simulated(n_samples, n_classes or 2, seed=105)
+            scores = data.weights["samples"]
+            y = data.y if n_classes else scores[:, 0] * scores[:, 1] + data.y
+            job = partial(pyimp.cpfa, data.X, y, nfac=3, nrep=1, family=None if n_classes else "gaussian")
+            seconds.append(timed(job, warm_up=not seconds)[0])
+        note = f"{seconds[1] / seconds[0]:.1f} times as long as 2,000 samples"
+        yield Row(f"default cpfa, one replication, 20,000 samples, {name}", seconds[1], note=note)
+
+
 def bench_default_memory():
     code = (
         "import resource; data = pyimp.simcpfa((20, 15, 100), nfac=3, corresp=0.4, random_state=0)\n"
@@ -99,7 +113,7 @@ def bench_default_memory():
         "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)"
     )
     seconds, peak = run(command(code), None)
-    note = f"process peak {float(peak) / 1e6:.0f} MB; under 1 GB wanted"
+    note = f"process peak {float(peak) / 1e6:.0f} MB"
     yield Row("default cpfa and pficpfa, 5 replications, in a new process", seconds, note=note)
 
 

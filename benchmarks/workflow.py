@@ -112,9 +112,9 @@ def bench_accuracy():
     yield Row("default cpfa on 10 data sets, accuracy only", note=note)
 
 
-def bench_importance():
+def importance_rows(n_samples):
     """The classifiers are tuned on one grid point each, which saves R minutes of tuning."""
-    data = simulated(100, 2, seed=102)
+    data = simulated(n_samples, 2, seed=102)
     grids = {"alpha": 0.5, "gamma": 0.1, "cost": 1, "ntree": 100, "nodesize": 4, "size": 4, "decay": 0.1}
     grids |= {"rda.alpha": 0.5, "delta": 0.1, "eta": 0.1, "max.depth": 2, "subsample": 0.8, "nrounds": 100}
     options = {"nfac": 3, "nfolds": 3, "align": True, "parameters": grids}
@@ -122,15 +122,20 @@ def bench_importance():
     for job, kind, model, as_r in [
         ("marginal", "marginal", "ridge", False),
         ("conditional by ridge", "conditional", "ridge", False),
-        ("conditional by forest, on 80 training rows", "conditional", "rf", False),
-        ("conditional by forest, on 20 test rows as in R", "conditional", "rf", True),
+        ("conditional by forest", "conditional", "rf", False),
+        ("conditional by forest, r_compatible", "conditional", "rf", True),
     ]:
         result = pyimp.cpfa(data.X, data.y, r_compatible=as_r, **options)
         shuffle = partial(pyimp.pficpfa, result, conditional_model=model if kind == "conditional" else None)
         seconds, _ = timed(lambda shuffle=shuffle: shuffle().to_frame())
         code = f"nrow(pficpfa(out, type = '{kind}', conditional.model = '{model}'))"
         r_seconds, _ = timed_in_r(["cpfa"], code, setup=setup, X=np.moveaxis(data.X, 0, -1), y=data.y)
-        yield Row(f"pficpfa, six methods, 5 replications, {job}", seconds, "R cpfa", r_seconds, 50)
+        yield Row(f"pficpfa, {n_samples:,} samples, {job}", seconds, "R cpfa", r_seconds, 50)
+
+
+def bench_importance():
+    yield from importance_rows(100)
+    yield from importance_rows(1000)
 
 
 def bench_four_way_example():
