@@ -1,13 +1,14 @@
 """Stepwise clustered ensembles, against R's SCE package and scikit-learn's random forest."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from benchmarks.harness import Row, shared_file, timed, timed_in_r
-from pyimp.stepwise import SCA, SCE, SCEClassifier, wilks_importance
+from pyimp.stepwise import SCA, SCE, SCEClassifier, rfe_sce, wilks_importance
 
 R_FIT = """
 set.seed(1)
@@ -108,10 +109,28 @@ def bench_two_workers(n=30_000):
     yield Row(f"SCE, 60 trees, {n:,} x 22, n_jobs=2", two, "n_jobs=1", one, 1.7, f"identical: {same}")
 
 
-def bench_p_values(n_permutations=99):
-    model = SCE(random_state=0).fit(*friedman(300))
-    seconds, result = timed(
-        lambda: wilks_importance(model, n_permutations=n_permutations, random_state=0), warm_up=False
-    )
-    note = f"p <= 0.05 for columns {np.flatnonzero(result.p_values <= 0.05).tolist()}; 0 to 4 matter"
-    yield Row(f"Wilks p-values, {n_permutations} refits of 100 trees, 300 x 22", seconds, note=note)
+def bench_p_values(sizes=(300, 3_000), refits=99):
+    for n in sizes:
+        seconds_to_fit, model = fit(SCE(random_state=0), *friedman(n))
+        job = partial(wilks_importance, model, n_permutations=refits, random_state=0)
+        seconds, result = timed(job, warm_up=False)
+        note = f"p <= 0.05 for columns {np.flatnonzero(result.p_values <= 0.05).tolist()}; 0 to 4 matter"
+        name = f"Wilks p-values, {refits} refits of 100 trees, {n:,} x 22"
+        yield Row(name, seconds, f"{refits} fits", refits * seconds_to_fit, None, note)
+
+
+def bench_analyses(sizes=(300, 3_000)):
+    for n in sizes:
+        (X, y), (X_new, _) = friedman(n), friedman(n, seed=1)
+        seconds_to_fit, model = fit(SCE(random_state=0), X, y)
+        importance = partial(wilks_importance, model, random_state=0)
+        jobs = {
+            "predict_interval for as many new rows": partial(model.predict_interval, X_new),
+            "Wilks importance of the upper quarter": partial(
+                importance, response_range=(np.quantile(y, 0.75), None)
+            ),
+            "Wilks importance with intervals from 30 halves": partial(importance, n_resamples=30),
+            "rfe_sce, 19 rounds": partial(rfe_sce, X, y, random_state=0),
+        }
+        for name, job in jobs.items():
+            yield Row(f"{name}, {n:,} x 22", timed(job, warm_up=False)[0], "one fit", seconds_to_fit, None)

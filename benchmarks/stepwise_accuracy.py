@@ -1,12 +1,13 @@
 """SCE beside scikit-learn's default forest, and its intervals: ``python -m benchmarks.stepwise_accuracy``.
 
-Name "regression", "classes", "ranks", "errors" or "leaks" to print only that table.
+Name "regression", "classes", "later", "shift", "ranks", "errors" or "leaks" to print only that table.
 """
 
 import sys
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from sklearn import datasets
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
@@ -17,6 +18,7 @@ from pyimp.stepwise import SCE, SCEClassifier, goodness_of_fit, wilks_importance
 
 SEEDS = range(100, 106)
 N_TEST = 2000
+MONTHS = np.arange(420)
 
 
 def simulated(make, n):
@@ -135,8 +137,7 @@ def compare(draw, ours, theirs):
         model, forest = ours(random_state=seed, progress=False).fit(X, y), theirs(random_state=seed).fit(X, y)
         rows.append([model.score(X_test, y_test), forest.score(X_test, y_test)])
         if ours is SCE:
-            lower, upper = model.predict_interval(X_test)
-            rows[-1].append(np.mean((lower <= y_test) & (y_test <= upper)))
+            rows[-1].append(covered(model, X_test, y_test).mean())
         if len(X) >= 10_000:
             break
     return f"{len(X):,} x {X.shape[1]}", np.mean(rows, axis=0)
@@ -148,13 +149,91 @@ def accuracy(sets, ours, theirs):
         yield f"{name} | {size}", figures
 
 
-def ranks(runs=300):
-    """The share of runs in which the two main drivers of the moderate signal come first and second."""
-    for kind in (SCE, RandomForestRegressor):
-        fits = (
-            kind(random_state=s).fit(*moderate_data(np.random.default_rng(1000 + s))) for s in range(runs)
+def series(rng, phi, effect=0.0, n=300):
+    X = np.column_stack([ar(rng, phi, n) for _ in range(5)])
+    return X, effect * X[:, 0] + ar(rng, phi, n)
+
+
+def river(rng, hidden=0.0, warming=0.0):
+    """Seasonal flows from heat and stored rain, times a slow state that no predictor shows."""
+    season, n = np.sin(2 * np.pi * MONTHS / 12), len(MONTHS)
+    heat, rain = 2 * season + 0.5 * ar(rng, 0.3, n) + warming * MONTHS / n, np.exp(0.5 * ar(rng, 0.2, n))
+    X = np.column_stack([heat, rain, np.roll(rain, 1), *(ar(rng, 0.92, n) for _ in range(12))])
+    noise = hidden * ar(rng, 0.95, n) + 0.2 * rng.normal(size=n)
+    return X, np.exp(0.6 * heat + noise) * lfilter([0.3], [1, -0.7], rain)
+
+
+def moved(rng, change):
+    X, y = series(rng, 0.5, 1, len(MONTHS))
+    return X, y + change
+
+
+def walk(rng):
+    *X, hidden = rng.normal(size=(6, len(MONTHS))).cumsum(axis=1) / 7
+    return np.transpose(X), 0.6 * X[0] + 0.5 * hidden + 0.5 * rng.normal(size=len(MONTHS))
+
+
+LATER = {
+    **{f"AR({phi})": lambda rng, phi=phi: series(rng, phi, 0.8, len(MONTHS)) for phi in (0.5, 0.9, 0.97)},
+    "random walk": walk,
+    "a trend in the noise": lambda rng: moved(rng, MONTHS / len(MONTHS)),
+    "a step in the noise": lambda rng: moved(rng, rng.integers(150, 360) < MONTHS),
+    "river": river,
+    "river with a hidden state": lambda rng: river(rng, hidden=0.25),
+    "river that warms": lambda rng: river(rng, hidden=0.15, warming=0.8),
+}
+
+
+def covered(model, X, y):
+    lower, upper = model.predict_interval(X)
+    return (lower <= y) & (y <= upper)
+
+
+def later_coverage(draw, runs):
+    data = ((s, *draw(np.random.default_rng(s))) for s in range(1000, 1000 + runs))
+    return [covered(SCE(random_state=s).fit(X[:300], y[:300]), X[300:], y[300:]).mean() for s, X, y in data]
+
+
+def later(runs=150):
+    """The coverage of the 120 rows after the 300 of training: its mean, and its SD between records."""
+    for name, draw in LATER.items():
+        shares = later_coverage(draw, runs)
+        yield name, [np.mean(shares), np.std(shares)]
+
+
+def shift():
+    """How far Streamflow 22's test flows lie above their predictions, and the coverage without that."""
+    X, y, X_test, y_test = streamflow(22)(0)
+    X_all, y_all, rows = np.vstack([X, X_test]), np.append(y, y_test), []
+    for seed in SEEDS:
+        model = SCE(random_state=seed).fit(X, y)
+        own = np.log(y / model.oob_prediction_)
+        factor = np.exp(np.log(y_test / model.predict(X_test)).mean() - own.mean())
+        windows = np.exp(pd.Series(own - own.mean()).rolling(len(y_test)).mean())
+        level = covered(model, X_test, y_test / factor).mean()
+        yearly = [
+            covered(model.fit(X_all[:n], y_all[:n]), X_all[n : n + 12], y_all[n : n + 12])
+            for n in range(len(y), len(y_all), 12)
+        ]
+        rows.append([factor, windows.max(), level, np.concatenate(yearly).mean()])
+    labels = ["factor", "largest in training", "coverage without it", "coverage with yearly refits"]
+    return zip(labels, np.mean(rows, axis=0)[:, None], strict=True)
+
+
+def ranks(runs=600):
+    """How often the moderate signal's two main drivers come first and second, and the paired difference."""
+    data = [(s, moderate_data(np.random.default_rng(1000 + s))) for s in range(runs)]
+    ours, theirs = (
+        np.array(
+            [
+                max(np.argsort(-kind(random_state=s).fit(*rows).feature_importances_)[:2]) == 1
+                for s, rows in data
+            ]
         )
-        yield kind.__name__, [np.mean([max(np.argsort(-fit.feature_importances_)[:2]) == 1 for fit in fits])]
+        for kind in (SCE, RandomForestRegressor)
+    )
+    gaps = 1.0 * ours - theirs
+    yield "SCE, forest, difference, its SE", [ours.mean(), theirs.mean(), gaps.mean(), gaps.std() / runs**0.5]
 
 
 def errors(runs=50):
@@ -172,13 +251,8 @@ def errors(runs=50):
             wilks_importance(each, n_resamples=20, random_state=s).test() for s, each in enumerate(models)
         ]
         lower, share, upper = (np.array([t[key] for t in tests]) for key in ("lower", "importance", "upper"))
-        covered = ((lower <= share.mean(axis=0)) & (share.mean(axis=0) <= upper)).mean(axis=0)
-        yield name, [*covered[:3], covered[3:].mean()]
-
-
-def series(rng, phi, effect=0.0):
-    X = np.column_stack([ar(rng, phi) for _ in range(5)])
-    return X, effect * X[:, 0] + ar(rng, phi)
+        held = ((lower <= share.mean(axis=0)) & (share.mean(axis=0) <= upper)).mean(axis=0)
+        yield name, [*held[:3], held[3:].mean()]
 
 
 def leaks(runs=20):
@@ -202,6 +276,8 @@ def leaks(runs=20):
 TABLES = {
     "regression": lambda: accuracy(REGRESSION, SCE, RandomForestRegressor),
     "classes": lambda: accuracy(CLASSES, SCEClassifier, RandomForestClassifier),
+    "later": later,
+    "shift": shift,
     "ranks": ranks,
     "errors": errors,
     "leaks": leaks,

@@ -12,8 +12,8 @@ N_ROWS, N_NULL = 300, 4
 TIME = np.arange(N_ROWS)
 
 
-def ar(rng, phi):
-    return lfilter([np.sqrt(1 - phi**2)], [1, -phi], rng.normal(size=N_ROWS + 200))[200:]
+def ar(rng, phi, n=N_ROWS):
+    return lfilter([np.sqrt(1 - phi**2)], [1, -phi], rng.normal(size=n + 200))[200:]
 
 
 def season(period):

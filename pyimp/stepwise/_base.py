@@ -180,12 +180,14 @@ class StepwiseEnsemble(StepwiseModel):
         return np.sort(self.draws_.columns, axis=1)
 
     def _fit_trees(self, max_features: Any, tried: int, source: RandomSource) -> None:
-        """Grow and weigh the trees. `tried` is the default of `node_features`."""
+        """Grow and weigh the trees. `tried` is the default of `node_features`; with 0, nodes draw nothing."""
         n_trees = check_count(self.n_estimators, "n_estimators")
         n_columns = _count_columns(max_features, "max_features", self.n_features_in_)
         if self.node_features is not None:
             tried = _count_columns(self.node_features, "node_features", n_columns)
-        self.rules_, sample = self.rules_._replace(tried=tried), self._sample()
+        if tried:
+            self.rules_ = self.rules_._replace(tried=tried, random_cuts=True, midpoint=True)
+        sample = self._sample()
         dependence, workers = self._dependence(sample), check_workers(self.n_jobs, self.progress)
         self.draws_ = draw(source, sample, n_trees, n_columns, dependence.clusters)
         self.block_length_ = 0 if self.draws_.clusters is None else dependence.block_length
@@ -207,7 +209,14 @@ class StepwiseEnsemble(StepwiseModel):
 
     def _own_predictions(self, *, out_of_bag: bool) -> np.ndarray:
         check_is_fitted(self)
-        return own_predictions(self.trees_, self.weights_, self.draws_, self.X_train_, out_of_bag=out_of_bag)
+        return own_predictions(
+            self.trees_,
+            self.trees_.nodes.value,
+            self.weights_,
+            self.draws_,
+            self.X_train_,
+            out_of_bag=out_of_bag,
+        )
 
     def _importance(self, oob_weight: bool) -> np.ndarray:
         weights = self.weights_ if oob_weight else None

@@ -23,8 +23,8 @@ class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
     """Stepwise clustered ensemble for classes: :class:`SCE` with one indicator for each class as responses.
 
     For a cut, ``1 - Lambda`` is then the chi-square of the table of sides by classes, over its number of
-    rows. A leaf predicts its class shares, after one row of the overall shares is added. Thresholds lie
-    halfway between the two sides. R has no such model.
+    rows. A leaf predicts its class shares, after one row of the overall shares is added.
+    R has no such model.
 
     Parameters
     ----------
@@ -93,7 +93,7 @@ class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
         codes, groups = fit_labels(self, X, y), read_groups(X, y, groups)[1]
         weights = class_weights(self.class_weight, self.classes_, codes)
         rules = check_rules(self.min_samples, self.alpha, None, False, 1)
-        self._start_fit(matrix, codes, groups, rules._replace(midpoint=True))
+        self._start_fit(matrix, codes, groups, rules)
         self.response_names_ = [str(label) for label in self.classes_]
         self.class_order_ = pd.unique(codes)
 

@@ -14,7 +14,7 @@ from pyimp.stepwise._growth.grower import Grower, Sample
 from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
 
-_BATCH_ROWS, _BATCH_TREES = 2**15, 25  # Small trees share the cost of a task.
+_BATCH_ROWS, _BATCH_TREES = 2**15, 50  # Small trees share the cost of a task.
 _TREE_BYTES = 200  # The least that a tree takes, beside its columns and scores.
 _ROUNDING = 1e-12
 
@@ -66,12 +66,11 @@ class Draws:
             return np.bincount(drawn, minlength=self.n_rows) == 0
         return np.bincount(self.clusters[drawn], minlength=self.n_rows)[self.clusters] == 0
 
-    def batches(self) -> Iterator[tuple[slice, "Draws"]]:
-        """Yield the trees in groups whose size does not depend on the number of workers."""
-        step = min(max(_BATCH_ROWS // self.n_rows, 1), _BATCH_TREES)
-        for trees in chunks(len(self.columns), step):
+    def batches(self, size: int) -> Iterator["Draws"]:
+        """Yield the draws of `size` trees at a time."""
+        for trees in chunks(len(self.columns), size):
             seeds, rows = (None if each is None else each[trees] for each in (self.seeds, self.rows))
-            yield trees, replace(self, columns=self.columns[trees], seeds=seeds, rows=rows)
+            yield replace(self, columns=self.columns[trees], seeds=seeds, rows=rows)
 
 
 def draw(source: RandomSource, sample: Sample, n_trees: int, n_columns: int, clusters: np.ndarray) -> Draws:
@@ -96,7 +95,7 @@ def grow_ensemble(
     X: np.ndarray, sample: Sample, rules: TreeRules, draws: Draws, workers: Workers
 ) -> tuple[ClusterTrees, np.ndarray]:
     """Return the trees and their out-of-bag scores."""
-    tasks = [(batch,) for _, batch in draws.batches()]
+    tasks = [(batch,) for batch in draws.batches(min(max(_BATCH_ROWS // len(X), 1), _BATCH_TREES))]
     parts: list[ClusterTrees] = []
     scores = []
     for trees, score in workers.map(
@@ -125,9 +124,9 @@ def _grow_batch(
         out_of_bag[tree] = draws.left_out(drawn)
     trees = grower.trees()
     rows = np.flatnonzero(out_of_bag.any(axis=0))
-    leaves = trees.nodes.leaves(X[rows])
-    values = (trees.nodes.value - sample.origin) / sample.unit
-    return trees, _scores(sample.Y[:, rows], values.T, leaves, out_of_bag[:, rows], rules.singular_ok)
+    nodes = trees.direct((trees.nodes.value - sample.origin) / sample.unit)
+    leaves = nodes.leaves(X[rows])
+    return trees, _scores(sample.Y[:, rows], nodes.value.T, leaves, out_of_bag[:, rows], rules.singular_ok)
 
 
 def _scores(
@@ -166,16 +165,22 @@ def tree_weights(scores: np.ndarray) -> np.ndarray:
 
 
 def own_predictions(
-    trees: ClusterTrees, weights: np.ndarray, draws: Draws, X: np.ndarray, *, out_of_bag: bool
+    trees: ClusterTrees,
+    value: np.ndarray,
+    weights: np.ndarray,
+    draws: Draws,
+    X: np.ndarray,
+    *,
+    out_of_bag: bool,
 ) -> np.ndarray:
-    """Average, for each row, the trees that left it out or those that drew it; NaN if none has weight."""
-    totals, votes = np.zeros((len(X), trees.nodes.value.shape[1])), np.zeros((len(X), 1))
+    """Average `value` for each row over the trees that left it out, or drew it; NaN if none has weight."""
+    nodes, totals, votes = trees.direct(value), np.zeros((len(X), value.shape[1])), np.zeros((len(X), 1))
     for tree in np.flatnonzero(weights).tolist():
         drawn = draws.bootstrap(tree)
         counts = draws.left_out(drawn) if out_of_bag else np.bincount(drawn, minlength=len(X))
         vote = weights[tree] * counts[:, None]
-        rows, nodes = np.flatnonzero(vote), trees.select(tree, tree + 1).nodes
-        totals[rows] += vote[rows] * nodes.value[nodes.leaves(X[rows])[0]]
+        rows, one = np.flatnonzero(vote), nodes.tree(tree)
+        totals[rows] += vote[rows] * one.value[one.leaves(X[rows])[0]]
         votes += vote
     return totals / np.where(votes > 0, votes, np.nan)
 

@@ -59,7 +59,8 @@ def wilks_importance(
     n_permutations : int, default=0
         The refits behind each p-value: noise gets a share of the importance too. Each tests whether a
         predictor scores more than it does when parted from the responses, while stronger predictors stay
-        intact. That takes two or three rounds of so many refits. Groups are shuffled whole, and rows in time
+        intact. That takes a few rounds of so many refits, the clear-cut ones with few trees.
+        Groups are shuffled whole, and rows in time
         order are shifted, which keeps their autocorrelation, trend and season.
     n_resamples : int, default=0
         Refit on this many random halves of the rows, for each share's standard error and interval.

@@ -6,14 +6,15 @@ import numpy as np
 
 from pyimp._runtime.parallel import Workers
 from pyimp._runtime.random import NumpySource, RandomSource
-from pyimp.stepwise._ensemble import Draws, combined_scores, draw, grow_ensemble, shares
+from pyimp.stepwise._ensemble import Draws, combined_scores, draw, grow_ensemble, rank_weights, shares
 from pyimp.stepwise._growth.grower import Sample, grow_tree
+from pyimp.stepwise._growth.state import TIE
 from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._shuffles import Shuffle
 
 _LEVEL = 0.05
 _TIER = 4  # Predictors whose scores differ by a larger factor are never settled together.
-TIE = 1e-12
+_PILOT_TREES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,14 @@ class Recipe:
         weights = None if self.weights is None else np.sort(self.weights)[ranks]
         return combined_scores(trees.scores, draws.columns, weights, self.rules.count_zeros)
 
+    def pilots(self) -> list["Recipe"]:
+        """Part a large ensemble into small ones. R's weights and the median would change their mean score."""
+        if self.draws is None or self.weights is None or not self.rules.rank_weights:
+            return []
+        count, weights = len(self.weights) // _PILOT_TREES, rank_weights(np.arange(_PILOT_TREES))
+        parts = list(self.draws.batches(_PILOT_TREES))[: count if count >= 4 else 0]
+        return [Recipe(self.rules, part, weights) for part in parts]
+
 
 def null_scores(
     recipe: Recipe,
@@ -49,45 +58,60 @@ def null_scores(
     At first all predictors are shuffled. Those that stand out even from the best of all in those refits are
     settled, and stay intact while the rest are shuffled again. So weak predictors and noise are judged in
     trees like the model's own, in which the strong ones have taken their part.
+
+    A round first tries refits of a few trees, whose scores have the same mean and scatter more. A predictor
+    that beats all of those has the least p-value there is, so only the closer rounds need whole refits.
     """
+
+    def refit(recipes: list[Recipe]) -> np.ndarray:
+        tasks = [
+            (recipes[b % len(recipes)], (b + 1) / (len(seeds) + 1), seed) for b, seed in enumerate(seeds)
+        ]
+        shared = (sample, shuffle, unsettled)
+        refits = workers.map(_shuffled, tasks, shared=shared, total=len(tasks), description="Refits")
+        return np.column_stack(list(refits))[unsettled]
+
     null, unsettled = np.full((len(observed), len(seeds)), np.nan), np.flatnonzero(shuffle.movable)
+    stages = [([recipe], _LEVEL)]
+    if pilots := recipe.pilots():
+        stages.insert(0, (pilots, 0))
     while len(unsettled):
-        tasks = [((number + 1) / (len(seeds) + 1), seed) for number, seed in enumerate(seeds)]
-        refits = workers.map(
-            _shuffled,
-            tasks,
-            shared=(recipe, sample, shuffle, unsettled),
-            total=len(tasks),
-            description="Refits",
-        )
-        own, plain = observed[unsettled], np.column_stack(list(refits))[unsettled]
-        null[unsettled] = plain * _growth(own, plain)[:, None]
-        settled = _stand_out(own, null[unsettled])
-        # The leader is the likeliest cause of any growth, so it need not pay for it.
-        leader = (own - plain.mean(axis=1)).argmax()
-        if _stand_out(own, plain)[leader]:
-            settled[leader], null[unsettled[leader]] = True, plain[leader]
-        if not settled.any():
+        for recipes, level in stages:
+            null[unsettled], settled = _settle(observed[unsettled], refit(recipes), level)
+            if settled.any():
+                break
+        else:
             break
         unsettled = unsettled[~settled]
     return null
 
 
 def _shuffled(
-    recipe: Recipe, sample: Sample, shuffle: Shuffle, columns: np.ndarray, fraction: float, seed: int
+    sample: Sample, shuffle: Shuffle, columns: np.ndarray, recipe: Recipe, fraction: float, seed: int
 ) -> np.ndarray:
     values = sample.values.copy()
     values[columns] = shuffle(columns, fraction, NumpySource(seed))
     return recipe.scores(sample.with_values(values))
 
 
-def _stand_out(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
+def _settle(observed: np.ndarray, plain: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the null scores that one round of refits gives, and mark the predictors that it settles."""
+    null = plain * _growth(observed, plain)[:, None]
+    settled = _stand_out(observed, null, level)
+    # The leader is the likeliest cause of any growth, so it need not pay for it.
+    leader = (observed - plain.mean(axis=1)).argmax()
+    if _stand_out(observed, plain, level)[leader]:
+        settled[leader], null[leader] = True, plain[leader]
+    return null, settled
+
+
+def _stand_out(observed: np.ndarray, null: np.ndarray, level: float) -> np.ndarray:
     """Mark the strongest of the predictors that pass Westfall and Young's test of the largest excess."""
     excess = np.column_stack([observed, null])
     excess -= excess.mean(axis=1, keepdims=True)
     reached = (excess[:, 1:].max(axis=0) >= excess[:, :1] - TIE).sum(axis=1)
     # With a small alpha, refits without the strong predictors hardly cut at all, and any score would pass.
-    return (1 + reached <= max(_LEVEL * excess.shape[1], 1)) & (_TIER * excess[:, 0] >= excess[:, 0].max())
+    return (1 + reached <= max(level * excess.shape[1], 1)) & (_TIER * excess[:, 0] >= excess[:, 0].max())
 
 
 def _growth(observed: np.ndarray, null: np.ndarray) -> np.ndarray:

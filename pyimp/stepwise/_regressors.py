@@ -15,11 +15,10 @@ from pyimp._input.tables import column_labels, fit_features
 from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel, read_groups
 from pyimp.stepwise._ensemble import own_predictions
 from pyimp.stepwise._growth.grower import grow_tree
+from pyimp.stepwise._intervals import calibrated_ends, overreach
 from pyimp.stepwise._refits import Recipe
 from pyimp.stepwise._rules import check_rules
 from pyimp.trees.table import TreeSum
-
-_FLOOR = 0.5  # Of the mean disagreement: noise is there even where the trees agree.
 
 
 class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
@@ -161,9 +160,10 @@ class SCA(StepwiseRegressor):
 class SCE(StepwiseRegressor, StepwiseEnsemble):
     """Stepwise clustered ensemble: :class:`SCA` trees on bootstrap samples, weighted by out-of-bag skill.
 
-    Each node tries a random part of the columns. A tree's weight is proportional to the rank of its R2 on the
-    rows that it never drew. Groups, copies of a row and stretches of a time series are drawn as wholes, so
-    that no row is out of bag while its like is in.
+    Each node tries a random part of the columns, at four random cuts each, and its threshold lies halfway
+    between the sides. A tree's weight is proportional to the rank of its R2 on the rows that it never drew.
+    Groups, copies of a row and stretches of a time series are drawn as wholes, so that no row is out of bag
+    while its like is in.
 
     Parameters
     ----------
@@ -178,14 +178,16 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         a cut that passes the F test. By default two thirds of all columns, rounded up.
     min_samples : int, optional
         As for :class:`SCA`: 3 by default, and 5 if `r_compatible`.
-    alpha, resolution
+    alpha : float, default=0.05
         As for :class:`SCA`.
+    resolution : int, optional
+        As for :class:`SCA`, and used only with `r_compatible`.
     time_order : bool, optional
         Whether the rows are a time series, so that bootstraps draw blocks of them and p-values keep their
         autocorrelation. By default they are if both a response and a predictor are serially correlated.
     r_compatible : bool, default=False
         Draw what R draws after ``set.seed(random_state)``, and follow its rules for trees, weights and
-        importance. Rows are then drawn one by one, and each node tries all its tree's columns.
+        importance. Rows are then drawn one by one, and each node searches all its tree's columns in full.
     random_state : int, numpy.random.Generator or None
         Unless `r_compatible`, a seed gives the same model in any order of the columns.
     n_jobs : int, optional
@@ -269,8 +271,10 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
 
         Each training row's out-of-bag error is divided by a scale that grows with its trees' disagreement.
         The quantiles of those ratios, times a new row's own scale, give its interval. So a share `level` of
-        rows like the training rows is covered, and intervals are wider where the trees are unsure. A response
-        that was never negative gets no negative end.
+        rows like the training rows is covered, and intervals are wider where the trees are unsure. They widen
+        further if errors persist within groups or in time, if a time series' latest errors have shifted,
+        and where its predictors leave their training range.
+        A response that was never negative gets no negative end.
 
         Examples
         --------
@@ -284,20 +288,14 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         matrix, level = self._new_rows(X), check_number(level, "level", 0, 1, ends="()")
         sample = self._sample()
         value = (self.trees_.nodes.value - sample.origin) / sample.unit
-        powers = self.trees_.with_value(np.hstack([value, value**2]))
-        own = own_predictions(powers, self.weights_, self.draws_, self.X_train_, out_of_bag=True)
-        known = ~np.isnan(own[:, 0])
-        beyond = int((known.sum() + 1) * (1 - level) / 2 + 1e-9)
-        if not beyond:
-            raise ValueError(
-                f"level={level:g} needs {math.ceil(2 / (1 - level) - 1 - 1e-9)} training rows with an "
-                f"out-of-bag prediction; this model has {known.sum()}. Lower level, or add rows or trees."
-            )
-        mean, spread = _mean_and_spread(own[known])
-        floor = _FLOOR * spread.mean(axis=0) + 1e-6
-        ratios = np.sort((sample.Y.T[known] - mean) / (spread + floor), axis=0)
-        mean, spread = _mean_and_spread(powers.weighted_sum(self.weights_).predict(matrix))
-        ends = (mean + ratios[[beyond - 1, -beyond], None] * (spread + floor)) * sample.unit + sample.origin
+        powers = np.hstack([value, value**2])
+        own = own_predictions(self.trees_, powers, self.weights_, self.draws_, self.X_train_, out_of_bag=True)
+        new = self.trees_.weighted_sum(self.weights_, powers).predict(matrix)
+        ends = calibrated_ends(sample.Y.T, own, new, level, self.draws_.clusters, bool(self.block_length_))
+        if self.block_length_:
+            distance = overreach(self.X_train_, matrix, self.feature_importances_)
+            ends += np.multiply.outer([-distance, distance], sample.Y.std(axis=1))
+        ends = ends * sample.unit + sample.origin
         lower, upper = np.maximum(ends, np.where(self.y_train_.min(axis=0) < 0, -np.inf, 0))
         return self._like_y(lower), self._like_y(upper)
 
@@ -315,8 +313,3 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
     def oob_prediction_(self) -> np.ndarray:
         """Each training row's weighted mean over the trees that never drew it; NaN if none has weight."""
         return self._like_y(self._own_predictions(out_of_bag=True))
-
-
-def _mean_and_spread(moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean, square = np.hsplit(moments, 2)
-    return mean, np.sqrt(np.maximum(square - mean**2, 0))

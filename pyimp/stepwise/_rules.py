@@ -43,6 +43,8 @@ class TreeRules(NamedTuple):
         Whether predictors may be NaN.
     rank_weights : bool
         Whether a tree's weight is the rank of its out-of-bag score. R's follows the log odds of that score.
+    random_cuts : bool
+        Whether a node tries four evenly spaced cuts along a column, at a random offset, or every position.
     """
 
     min_samples: int
@@ -58,6 +60,7 @@ class TreeRules(NamedTuple):
     tried: int = 0
     allow_missing: bool = True
     rank_weights: bool = True
+    random_cuts: bool = False
 
 
 def check_rules(

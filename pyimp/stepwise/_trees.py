@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pyimp._runtime.kernels import lean_kernel
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 
@@ -45,16 +46,17 @@ class ClusterTrees:
         """The memory that the trees take."""
         return sum(array.nbytes for array in (*vars(self.nodes).values(), self.size, self.wilks, self.scores))
 
-    def with_value(self, value: np.ndarray) -> "ClusterTrees":
-        """Return the same trees, predicting something else."""
-        return dataclasses.replace(self, nodes=dataclasses.replace(self.nodes, value=value))
+    def direct(self, value: np.ndarray) -> NodeTable:
+        """Return trees that predict `value` and skip the links of merges, which can form long chains."""
+        left, right = self.nodes.left.copy(), self.nodes.right.copy()
+        _skip_links(left, right)
+        return dataclasses.replace(self.nodes, left=left, right=right, value=value)
 
-    def weighted_sum(self, weights: np.ndarray) -> TreeSum:
-        """Return the model that adds up the trees' predictions with these weights."""
-        nodes = self.nodes
-        node_weights = np.repeat(weights, np.diff(nodes.roots, append=len(self.size)))
-        weighted = dataclasses.replace(nodes, value=nodes.value * node_weights[:, None])
-        return TreeSum(weighted, np.zeros_like(nodes.roots), np.zeros(nodes.value.shape[1]))
+    def weighted_sum(self, weights: np.ndarray, value: np.ndarray | None = None) -> TreeSum:
+        """Return the model that adds up the trees' predictions, or another `value` of their leaves."""
+        roots, value = self.nodes.roots, self.nodes.value if value is None else value
+        nodes = self.direct(value * np.repeat(weights, np.diff(roots, append=len(value)))[:, None])
+        return TreeSum(nodes, np.zeros_like(roots), np.zeros(value.shape[1]))
 
     def select(self, first: int, stop: int) -> "ClusterTrees":
         """Return the trees from `first` up to but not including `stop`, their nodes numbered from 0."""
@@ -95,3 +97,12 @@ class ClusterTrees:
         }
         values = pd.DataFrame(nodes.value, columns=[f"mean {name}" for name in outputs])
         return pd.DataFrame(table).join(values)
+
+
+@lean_kernel
+def _skip_links(left: np.ndarray, right: np.ndarray) -> None:
+    for node in range(len(left) - 1, -1, -1):
+        if left[node] == right[node] != LEAF:
+            onward = left[left[node]]
+            if onward == right[left[node]] != LEAF:
+                left[node] = right[node] = onward

@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from benchmarks.stepwise_accuracy import CLASSES, REGRESSION
+from benchmarks.stepwise_accuracy import CLASSES, LATER, REGRESSION, later_coverage
 from pyimp.stepwise import SCE, SCEClassifier
 from pyimp.stepwise._ensemble import rank_weights
+from pyimp.stepwise._intervals import _independent_rows, overreach
 from tests.stepwise.support import simulated
 
 
@@ -52,6 +53,24 @@ def test_intervals_cover_their_share_of_new_rows(name, level):
         covered.append((lower <= y_test) & (y_test <= upper))
 
     assert np.mean(covered) == pytest.approx(level, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["AR(0.9)", "random walk", "a step in the noise"])
+def test_intervals_cover_the_later_rows_of_a_series(name):
+    assert np.mean(later_coverage(LATER[name], 40)) == pytest.approx(0.9, abs=0.04)
+
+
+def test_errors_that_repeat_within_groups_count_once():
+    errors, groups = np.random.default_rng(0).normal(size=20), np.arange(200) // 10
+
+    assert _independent_rows(errors[groups], groups, serial=False) == pytest.approx(19)
+
+
+def test_only_values_beyond_the_training_range_of_a_used_predictor_overreach():
+    seen = np.array([[-1, 0, 5], [1, 1, 5], [np.nan, 2, np.nan]])
+    new = np.array([[0.5, 99, 7], [np.nan, 1, 5], [4, 1, 5], [-2, 1, 5]])
+
+    assert_allclose(overreach(seen, new, np.array([0.5, 0, 0.5])), [0, 0, 3, 1])
 
 
 def test_intervals_widen_with_the_noise_and_keep_flows_positive():

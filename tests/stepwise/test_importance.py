@@ -8,6 +8,7 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.wilks_level import moderate_data, rejections
 from pyimp.stepwise import SCA, SCE, SCEClassifier, wilks_importance
+from pyimp.stepwise._refits import Recipe
 from tests.stepwise.support import Case, simulated
 
 TWO_LEVELS = [1, 2, 1, 2, 11, 12, 11, 12]
@@ -20,6 +21,14 @@ def test_predictors_that_make_the_same_partition_share_the_credit():
     assert_allclose(SCA(min_samples=3).fit(X, TWO_LEVELS).feature_importances_, [1 / 3, 1 / 3, 1 / 3, 0])
     assert_allclose(
         SCA(min_samples=3, r_compatible=True).fit(X, TWO_LEVELS).feature_importances_, [1, 0, 0, 0]
+    )
+
+
+def test_a_predictor_whose_gaps_go_left_shares_the_credit():
+    a = np.arange(1.0, 9.0)
+
+    assert_allclose(
+        SCA(min_samples=3).fit(np.c_[a, np.r_[np.nan, a[1:]]], TWO_LEVELS).feature_importances_, 0.5
     )
 
 
@@ -62,7 +71,7 @@ def test_reversing_the_streamflow_columns_keeps_the_ranks():
     [
         (SCA(), True),
         (SCE(n_estimators=6), True),
-        (SCE(n_estimators=6), False),
+        (SCE(n_estimators=6, alpha=0.2), False),  # Else most medians tie at 0.
         (SCEClassifier(n_estimators=6), True),
     ],
 )
@@ -134,6 +143,18 @@ def test_a_weak_effect_is_found_beside_strong_ones_at_any_alpha(alpha):
     assert rates[:2].min() >= 0.9
     assert rates[2] >= 0.2
     assert rates[3:].sum() * 20 <= binom.ppf(0.999, 9 * 20, 0.05)
+
+
+def test_small_refits_settle_strong_predictors_and_leave_all_p_values_as_they_were(monkeypatch):
+    model, grown, scores = SCE(n_estimators=50, random_state=0).fit(*simulated(d=6)), [], Recipe.scores
+    monkeypatch.setattr(Recipe, "scores", lambda it, data: grown.append(len(it.weights)) or scores(it, data))
+    quick, cost = wilks_importance(model, n_permutations=19, random_state=0), sum(grown)
+    monkeypatch.setattr(Recipe, "pilots", lambda it: [])
+    whole = wilks_importance(model, n_permutations=19, random_state=0)
+
+    assert_array_equal(quick.p_values, whole.p_values)
+    assert_array_equal(quick.null_importances[2:], whole.null_importances[2:])
+    assert cost < sum(grown) - cost
 
 
 def two_regimes(n=400):

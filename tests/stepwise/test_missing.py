@@ -47,6 +47,14 @@ def test_gaps_join_the_side_that_they_resemble_or_stand_alone(at_gaps, expected)
     assert_allclose(tree.predict([[-5], [99], [np.nan]]), expected)
 
 
+@pytest.mark.parametrize(("at_gaps", "expected"), [(0, [0, 1, 0]), (1, [0, 1, 1]), (9, [0, 1, 9])])
+def test_random_cuts_place_gaps_likewise(at_gaps, expected):
+    x = np.append(np.arange(100.0), [np.nan] * 50)
+    model = SCE(n_estimators=20, random_state=0).fit(x[:, None], np.where(np.isnan(x), at_gaps, x >= 50))
+
+    assert_allclose(model.predict([[-5], [199], [np.nan]]), expected, atol=0.02)
+
+
 @pytest.mark.parametrize(("edge", "expected"), [(7, 1), (13, 0)])
 def test_a_gap_that_training_never_had_follows_most_rows(edge, expected):
     x = np.arange(20.0)

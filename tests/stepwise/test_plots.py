@@ -33,11 +33,7 @@ def test_a_whole_tree_has_a_box_for_each_node_and_an_arrow_for_each_link():
     [
         (SCA(), y, 7),
         (SCA(), np.ones(120), 1),
-        (
-            SCEClassifier(max_features=4, node_features=4, min_samples=5, random_state=0),
-            (2 * y).astype(int),
-            5,
-        ),
+        (SCEClassifier(node_features=4, random_state=0), (2 * y).astype(int), 7),
     ],
 )
 def test_a_drawing_stops_at_max_depth_and_keeps_names_as_text(model, target, count):

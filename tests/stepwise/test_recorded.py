@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pyimp._runtime.random import RSource
-from pyimp.stepwise import SCE, goodness_of_fit, rfe_sce, wilks_importance
+from pyimp.stepwise import goodness_of_fit, rfe_sce, wilks_importance
 from pyimp.stepwise._ensemble import tree_weights
 from tests.stepwise.support import Case, assert_same_cuts
 
@@ -122,14 +122,13 @@ def test_repairs_change_no_tree_that_has_no_fault(name):
 
 def test_default_rules_pair_each_tree_with_its_own_weight():
     case = Case("sce_stumps")
-    source = RSource(case.options.pop("random_state"))
-    repaired = SCE(**case.options, random_state=source).fit(case.X, case.y)
-    scores = repaired.weights_ @ repaired.trees_.scores
+    model = case.fit()
+    as_in_r, scores = model.feature_importances_, model.weights_ @ model.trees_.scores
+    model.rules_ = model.rules_._replace(count_zeros=True)
 
-    assert_close(tree_weights(repaired.oob_scores_), [tree["weight"] for tree in case.outputs["trees"]])
-    assert_allclose(repaired.feature_importances_, scores / scores.sum())
-    assert (tree_weights(repaired.oob_scores_) @ repaired.trees_.scores)[4] == 0
-    assert case.fit(random_state=14).feature_importances_[4] == pytest.approx(0.045, abs=5e-4)
+    assert_close(tree_weights(model.oob_scores_), [tree["weight"] for tree in case.outputs["trees"]])
+    assert_allclose(model.feature_importances_, scores / scores.sum())
+    assert (scores[4], as_in_r[4]) == pytest.approx((0, 0.045), abs=5e-4)
 
 
 def count_agreeing_cuts(trees, recorded, columns):

@@ -1,5 +1,7 @@
 """One tree: its tests, its cuts and merges, and the faults of R that it repairs."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from statsmodels.multivariate.manova import MANOVA
 from pyimp.stepwise import SCA, SCE
 from pyimp.stepwise._growth import grower
 from pyimp.stepwise._rules import critical_gains
-from tests.stepwise.plain import PlainTree
+from tests.stepwise.plain import PlainTree, wilks
 from tests.stepwise.support import Case, assert_same_cuts, simulated
 
 TWO_LEVELS = np.array([1, 2, 1, 2, 11, 12, 11, 12.0])
@@ -107,15 +109,52 @@ def test_rows_are_predicted_by_the_leaf_that_they_trained(seed, p):
     assert_allclose(trees.nodes.value[np.unique(leaves)], pd.DataFrame(Y).groupby(leaves).mean(), atol=1e-12)
 
 
-def test_a_bootstrap_tree_is_the_tree_of_its_repeated_rows():
-    X, y = simulated(300, 2)
-    model = SCE(n_estimators=5, node_features=1.0, min_samples=5, alpha=0.01, random_state=0).fit(X, y)
+@given(seeds, st.integers(1, 3), st.booleans())
+def test_random_cuts_record_the_rows_means_and_lambda_that_their_thresholds_give(seed, p, gaps):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(80, 3)).round(1) * [1, 1e300, 1e-300]
+    Y = np.sign(X[:, :p]) + rng.normal(size=(80, p))
+    X[rng.random(X.shape) < 0.3 * gaps] = np.nan
+    model = SCE(n_estimators=1, random_state=seed).fit(X, Y)
+    members = defaultdict(list, {0: model.bootstrap(0).tolist()})
 
-    for tree in range(5):
-        rows = model.bootstrap(tree)
-        pd.testing.assert_frame_equal(
-            model.node_table(tree), SCA(alpha=0.01).fit(X[rows], y[rows]).node_table()
-        )
+    for node in model.node_table().itertuples():
+        rows = np.array(members[node.node])
+        assert len(rows) == node.rows
+        assert_allclose(node[-p:], Y[rows].mean(axis=0), atol=1e-12)
+        if node.kind == "cut":
+            x = X[rows, int(node.feature[1:])]
+            left = np.where(np.isnan(x), node.missing_left, x <= node.threshold)
+            members[node.left], members[node.right] = rows[left].tolist(), rows[~left].tolist()
+            assert node.wilks == pytest.approx(wilks(Y[rows[left]], Y[rows[~left]], True)[0], abs=1e-8)
+        elif node.kind == "merge":
+            members[node.left] += rows.tolist()
+
+
+def test_the_best_of_four_evenly_spaced_cuts_lies_within_a_step_of_the_true_one():
+    x = np.linspace(0, 1, 2001)
+    nodes = SCE(n_estimators=200, random_state=0).fit(x[:, None], x > 0.5).trees_.nodes
+
+    assert_allclose(np.quantile(nodes.threshold[nodes.roots], [0, 0.5, 1]), [0.375, 0.5, 0.625], atol=0.025)
+
+
+def test_an_outlier_does_not_hide_a_predictor_from_random_cuts():
+    (X, y), new = simulated(300, 2), simulated(300, 2, seed=1)
+    clean = SCE(random_state=0).fit(X, y).score(*new)
+    X[:2] = [[-9999, 1e12], [1e12, -9999]]
+
+    assert SCE(random_state=0).fit(X, y).score(*new) > clean - 0.01
+
+
+def test_skipping_the_links_of_merges_changes_no_leaf():
+    X, y = simulated(2000)
+    trees = SCA(alpha=0.01).fit(X, y).trees_
+    direct = trees.direct(trees.nodes.value)
+    links = (direct.left == direct.right) & (direct.left >= 0)
+
+    assert_array_equal(direct.leaves(X), trees.nodes.leaves(X))
+    assert links[trees.nodes.left[links]].any()
+    assert not links[direct.left[links]].any()
 
 
 def test_a_cutting_phase_can_be_resumed_after_any_node(monkeypatch):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pyimp.stepwise._growth.cutting import NODE, GrowingTree, InBag, Space, arrange, cut
+from pyimp.stepwise._growth.cutting import arrange, cut
+from pyimp.stepwise._growth.grid import CUTS, lay_out
 from pyimp.stepwise._growth.merging import Candidates, merge, plan, reach
+from pyimp.stepwise._growth.state import NODE, GrowingTree, InBag, Space
 from pyimp.stepwise._rules import TreeRules, critical_gains
 from pyimp.stepwise._trees import ClusterTrees
 from pyimp.trees.table import NodeTable
@@ -24,6 +26,8 @@ class Sample:
     values : float64 ndarray of shape (n_features, n_rows)
     presorted : uint32 ndarray of shape (n_features, n_rows)
         The rows by ascending value.
+    spots : float32 ndarray of shape (n_features, n_rows)
+        The values on the scale that a grid of cuts divides evenly.
     Y : float64 ndarray of shape (n_responses, n_rows)
         ``(response - origin) / unit``, which lies within -2 and 2 whatever the user's units.
     origin, unit : float64 ndarray of shape (n_responses,)
@@ -33,6 +37,7 @@ class Sample:
 
     values: np.ndarray
     presorted: np.ndarray
+    spots: np.ndarray
     Y: np.ndarray
     origin: np.ndarray
     unit: np.ndarray
@@ -48,7 +53,7 @@ class Sample:
         values = X.T.copy()
         origin = np.clip(0, Y.min(axis=0), Y.max(axis=0))
         unit = np.ldexp(1.0, np.frexp(np.abs(Y - origin).max(axis=0))[1] - 1)
-        return cls(values, _presort(values), ((Y - origin) / unit).T.copy(), origin, unit)
+        return cls(values, *_presort(values), ((Y - origin) / unit).T.copy(), origin, unit)
 
     def take(self, rows: np.ndarray) -> "Sample":
         """Return the sample that lists `rows` one by one."""
@@ -57,7 +62,8 @@ class Sample:
 
     def with_values(self, values: np.ndarray) -> "Sample":
         """Return the sample with other predictors."""
-        return replace(self, values=values, presorted=_presort(values))
+        presorted, spots = _presort(values)
+        return replace(self, values=values, presorted=presorted, spots=spots)
 
     def content_order(self) -> np.ndarray:
         """List the columns in an order that depends on their ups and downs, not on where they stand."""
@@ -65,11 +71,12 @@ class Sample:
         return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def _presort(values: np.ndarray) -> np.ndarray:
-    presorted = np.empty(values.shape, dtype=np.uint32)
+def _presort(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    presorted, spots = np.empty(values.shape, dtype=np.uint32), np.empty(values.shape, dtype=np.float32)
     for rows, x in zip(presorted, values, strict=True):
         rows[:] = x.argsort()
-    return presorted
+    lay_out(values, presorted, spots)
+    return presorted, spots
 
 
 class Grower:
@@ -89,18 +96,21 @@ class Grower:
         self._roots: list[int] = []
         self._scores: list[np.ndarray] = []
 
-        self._cursor = np.empty(n + 1, dtype=np.int32)
         self._scratch = {"factor": np.empty((p, p + 1)), "stack": np.empty(64, dtype=np.int64)}
         self._space = Space(
-            order=np.empty((n_columns, n + 1), dtype=np.uint32),
+            order=np.empty((1 if rules.random_cuts else n_columns, n + 1), dtype=np.uint32),
             **{name: np.empty(n, dtype=np.int32) for name in ("home", "place", "work", "closed")},
             Z=np.empty((p, n)),
             gains=np.empty(n),
             offers=np.empty(n_columns),
             at_root=np.empty(n_columns),
             turns=np.empty(n_columns, dtype=np.int64),
-            turned=np.empty(n, dtype=np.uint32),
-            spare=np.empty((3, max(n, n_columns)), dtype=np.int32),
+            parted=np.empty(n, dtype=np.uint32),
+            terms=np.empty((p + 1, n)),
+            spots=np.empty(n, dtype=np.float32),
+            edges=np.full(CUTS + 1, np.inf, dtype=np.float32),
+            sums=np.empty((p + 1, CUTS + 1)),
+            spare=np.empty((3, max(n + 1, n_columns)), dtype=np.int32),
             buckets=np.full(n, -1, dtype=np.int32),
         )
 
@@ -113,7 +123,7 @@ class Grower:
         counts = np.bincount(drawn, minlength=len(drawn)).astype(np.float64)
         focus = counts[: len(sample.counted)] * sample.counted
         focus /= focus.sum() or 1
-        data = (sample.values, sample.presorted, sample.Y)
+        data = (sample.values, sample.presorted, sample.spots, sample.Y)
         bag = InBag(*data, counts, np.array(columns), self._critical, focus, key)
         space.home[:] = np.where(counts, root, -1)
         self._reserve(1)
@@ -150,12 +160,16 @@ class Grower:
         if self._n_nodes + more > len(self._nodes):
             used, room = self._n_nodes, 2 * self._n_nodes + more
             nodes, means = np.empty(room, NODE), np.empty((room, self._means.shape[1]))
-            nodes[:used], means[:used] = self._nodes[:used], self._means[:used]
+            # Records would be copied field by field.
+            nodes[:used].view(np.uint8)[:], means[:used] = (
+                self._nodes[:used].view(np.uint8),
+                self._means[:used],
+            )
             self._nodes, self._means = nodes, means
 
     def _cut(self, bag: InBag, tree: GrowingTree, first_open: int, n_work: int, may_cut: bool) -> np.ndarray:
         """Run a cutting phase, and return the list of closed nodes."""
-        arrange(bag, tree.nodes[: self._n_nodes], first_open, self._space, self._cursor)
+        arrange(bag, self._space, tree.nodes[: self._n_nodes], first_open)
         n_closed = 0
         while n_work:
             lengths = (self._n_nodes, n_work, n_closed)

@@ -16,14 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyimp._runtime.kernels import lean_kernel, subroutine
-from pyimp.stepwise._growth.cutting import DEPENDENT, GrowingTree, InBag, Space
-from pyimp.stepwise._growth.search import PERFECT
+from pyimp.stepwise._growth.state import DEPENDENT, PERFECT, GrowingTree, InBag, Space
 from pyimp.trees.table import LEAF
 
 # The columns of a cell: the position in the list, that position negated unless the node is lonely, 1 if
 # it is, and from `_BOX` on the box's two ends for each axis, the lower one negated.
 _POSITION, _UNTRIED, _LONELY, _BOX = range(4)
 _MAX_AXES = 3
+_FEW = 64  # Candidates that take less time to search than to sort along a second axis.
 # For Python's own literals, numba would compile a subroutine once for each value.
 _GONE: Any = np.int64(-1)
 _NO: Any = np.False_
@@ -59,7 +59,7 @@ def plan(means: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, p = means.shape
     axes, levels = min(p, _MAX_AXES), (count - 1).bit_length()
     order = means[:, 0].argsort()
-    for axis in range(1, axes):
+    for axis in range(1, axes if count > _FEW else 0):
         strips = np.arange(count) >> (levels * (axes - axis) // axes)
         order = order[np.lexsort((means[order, axis], strips))]
     return order, np.zeros((count, p, p + 2)), np.full((2 << levels, _BOX + 2 * axes), -np.inf)
@@ -104,11 +104,14 @@ def _enter(pool: Candidates, slot: int, position: int, lonely: bool) -> None:
         cells[cell, _BOX + 2 * i + 1] = radius + groups[slot, i, p]
     cells[cell, _POSITION], cells[cell, _LONELY] = position, lonely
     cells[cell, _UNTRIED] = -np.inf if lonely or position == _GONE else -position
-    while cell > 1:
-        cell //= 2
+    changed = True
+    while cell > 1 and changed:
+        cell, changed = cell // 2, False
         for column in range(cells.shape[1]):
             first, second = cells[2 * cell, column], cells[2 * cell + 1, column]
-            cells[cell, column] = first if first > second else second
+            larger = first if first > second else second
+            changed |= larger != cells[cell, column]
+            cells[cell, column] = larger
 
 
 @subroutine

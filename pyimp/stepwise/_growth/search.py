@@ -1,4 +1,4 @@
-"""The best cut along one column, compiled. The *gain* of a cut is ``1 - Lambda``.
+"""The best of all cuts along one sorted column, compiled. The *gain* of a cut is ``1 - Lambda``.
 
 `rows` lists a node's rows by ascending value of the column `x`, and a cut is named by the last position on
 its left.
@@ -9,16 +9,15 @@ from typing import Any
 import numpy as np
 
 from pyimp._runtime.kernels import inlined, subroutine
+from pyimp.stepwise._growth.state import PERFECT, TIE, InBag, Space
 from pyimp.stepwise._rules import TreeRules
 
-TIE = 1e-12
-PERFECT = 1 - 1e-12  # A larger gain means that Lambda is 0.
 _NO_GAIN = 1e-15
 ZERO: Any = np.int64(0)  # For the literal, numba would compile a subroutine a second time.
 
 
 @subroutine
-def order_ties(x: np.ndarray, rows: np.ndarray, place: np.ndarray, start: int, spare: np.ndarray) -> None:
+def _order_ties(x: np.ndarray, rows: np.ndarray, place: np.ndarray, start: int, spare: np.ndarray) -> None:
     """Put rows of equal value in the order of the node's own list, as a stable sort of that list would."""
     own_list, run_of, next_free, run = spare[0], spare[1], spare[2], 0
     for k in range(len(rows)):
@@ -31,44 +30,42 @@ def order_ties(x: np.ndarray, rows: np.ndarray, place: np.ndarray, start: int, s
 
 
 @subroutine
-def scan(
+def _scan(
     Z: np.ndarray, rank: int, counts: np.ndarray, rows: np.ndarray, size: int, gains: np.ndarray
 ) -> None:
     """Store the gain of the cut after each row: ``size / (left * right) * |sum of Z on the left|**2``."""
     for basis in range(1, rank):
         total = 0.0
         for k in range(len(rows) - 1):
-            total += counts[rows[k]] * Z[basis, rows[k]]
+            total += Z[basis, rows[k]]
             gains[k] = total * total + (gains[k] if basis > 1 else 0.0)
     total, left = 0.0, 0.0
     for k in range(len(rows) - 1):
-        total += counts[rows[k]] * Z[0, rows[k]]
+        total += Z[0, rows[k]]
         left += counts[rows[k]]
         gains[k] = (total * total + (gains[k] if rank > 1 else 0.0)) * size / (left * (size - left))
 
 
-@inlined
-def can_part(low: float, high: float) -> bool:
-    """Tell whether a cut can fall between two neighbours: `high` is larger, or the first to be missing."""
-    return low == low and not low >= high
-
-
 @subroutine
-def missing_first(x: np.ndarray, rows: np.ndarray, turned: np.ndarray) -> None:
-    """Fill `turned` with `rows`, with those whose value is missing moved from the end to the front."""
+def missing_first(x: np.ndarray, rows: np.ndarray, turned: np.ndarray) -> np.ndarray:
+    """Return `rows` in `turned`, with those whose value is missing moved from the end to the front."""
     present = len(rows)
     while present and np.isnan(x[rows[present - 1]]):
         present -= 1
     for k in range(len(rows)):
         turned[k - present + (len(rows) if k < present else 0)] = rows[k]
+    return turned
 
 
 @subroutine
-def full_search(gains: np.ndarray, x: np.ndarray, rows: np.ndarray, rules: TreeRules) -> tuple[float, int]:
+def _full_search(gains: np.ndarray, x: np.ndarray, rows: np.ndarray, rules: TreeRules) -> tuple[float, int]:
     """Return a column's best gain and the last position on its left, the first on a tie."""
     best, last, perfect = 0.0, 0, False
     for k in range(len(rows) - 1):
-        if gains[k] > best + TIE and (rules.between_ties or can_part(x[rows[k]], x[rows[k + 1]])):
+        # A cut can fall before a larger value, or before the first missing one.
+        if gains[k] > best + TIE and (
+            rules.between_ties or not (np.isnan(x[rows[k]]) or x[rows[k]] >= x[rows[k + 1]])
+        ):
             if rules.singular_ok or gains[k] <= PERFECT:
                 best, last = gains[k], k
             else:
@@ -108,7 +105,7 @@ def _mark_spans(gains: np.ndarray, grid: np.ndarray, bar: float, marked: np.ndar
 
 
 @subroutine
-def coarse_search(gains: np.ndarray, length: int, rules: TreeRules, spare: np.ndarray) -> tuple[float, int]:
+def _coarse_search(gains: np.ndarray, length: int, rules: TreeRules, spare: np.ndarray) -> tuple[float, int]:
     """Narrow `length` positions down on ever finer grids, as R does. A gain of 1 blocks the node.
 
     Each pass keeps the positions around the grid points whose gain is half an SD above the grid's mean.
@@ -146,3 +143,26 @@ def coarse_search(gains: np.ndarray, length: int, rules: TreeRules, spare: np.nd
     if best == 0:
         return 1.0, 0
     return (best, where) if best > incumbent + TIE else (incumbent, last)
+
+
+@inlined
+def sorted_search(
+    bag: InBag, rules: TreeRules, space: Space, this: Any, rank: int, j: int
+) -> tuple[float, float, bool]:
+    """Return column j's best gain, the last position on its left, and whether missing values go first."""
+    start, size = this["start"], this["size"]
+    x, rows = bag.values[bag.columns[j]], space.order[j][start : start + this["count"]]
+    if rules.between_ties:
+        _order_ties(x, rows, space.place, start, space.spare)
+    _scan(space.Z, rank, bag.counts, rows, size, space.gains)
+    if 0 < rules.resolution < size:
+        gain, last = _coarse_search(space.gains, len(rows) - 1, rules, space.spare)
+    else:
+        gain, last = _full_search(space.gains, x, rows, rules)
+    if np.isnan(x[rows[-1]]):
+        rows = missing_first(x, rows, space.parted[: len(rows)])
+        _scan(space.Z, rank, bag.counts, rows, size, space.gains)
+        other, position = _full_search(space.gains, x, rows, rules)
+        if other > gain + TIE:
+            return other, float(position), True
+    return gain, float(last), False

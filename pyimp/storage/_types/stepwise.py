@@ -40,7 +40,7 @@ SCHEMAS = {
             "min_samples small resolution tried": int,
             "alpha": float,
             "between_ties singular_ok midpoint ignore_column_order credit_once count_zeros": bool,
-            "allow_missing rank_weights": bool,
+            "allow_missing rank_weights random_cuts": bool,
         },
     ),
     "cluster_trees": Schema(
@@ -59,7 +59,7 @@ SCHEMAS = {
 
 def _rules(fair_credit: bool, **kept: Any) -> Record:
     parts = dict.fromkeys(["ignore_column_order", "credit_once", "count_zeros", "allow_missing"], fair_credit)
-    return Record("cluster_rules", kept | parts | {"tried": 0, "rank_weights": False})
+    return Record("cluster_rules", kept | parts | {"tried": 0, "random_cuts": False, "rank_weights": False})
 
 
 def _trees(nodes: Record, size: np.ndarray, **kept: Any) -> Record:
