@@ -131,6 +131,7 @@ for trial in range(10):
 print(pd.DataFrame(agreement).agg(["mean", "sem"]).round(3))
 
 # %% [markdown]
-# On these records the claim does not hold. All three keep their ranks well: the mean correlation is 0.96 for
-# Wilks and for impurity, and 0.98 for permutation importance, with standard errors of up to 0.015. That is
-# one simulated catchment with three clear drivers, and other data may come out otherwise.
+# On these records the claim does not hold. The mean correlation is 0.90 for Wilks, 0.96 for impurity and 0.98
+# for permutation importance, with standard errors of up to 0.015. Wilks shares differ little among the three
+# weak variables, whose order is then partly chance. That is one simulated catchment with three clear
+# drivers, and other data may come out otherwise.
