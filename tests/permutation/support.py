@@ -62,7 +62,7 @@ class Opaque:
 
 def assert_equals_plain(model, X, y, evaluator, loss=None, atol=1e-10, **options):
     if loss is None:
-        loss = ["classiferror", "quadratic"] if hasattr(model, "classes_") else "mse"
+        loss = ["classiferror", "quadratic"] if len(getattr(model, "classes_", [])) else "mse"
     options = {"loss": loss, "random_state": 0, "feature_groups": GROUPS, "features": range(4)} | options
     fast, plain = (permutation_importance(each, X, y, **options) for each in (model, Opaque(model)))
     assert (fast.evaluator, plain.evaluator) == (evaluator, "stacked")
@@ -70,3 +70,11 @@ def assert_equals_plain(model, X, y, evaluator, loss=None, atol=1e-10, **options
         assert np.abs(plain[name].importances).max() > 1e-3
         assert_allclose(fast[name].importances, plain[name].importances, atol=atol)
         assert_allclose(fast[name].baseline, plain[name].baseline, atol=atol)
+
+
+def awkward(X, seed):
+    """Return values that fall exactly on cuts, differ only beyond float32, or are missing."""
+    rng = np.random.default_rng(seed)
+    X = np.round(X * 4) / (4, 40, 12, 4) + rng.choice([0, 0.125, 1e-9], size=X.shape) * seed
+    X[rng.random(X.shape) < (0.1, 0.1 * seed, 0, 0)] = np.nan  # Column 1 has gaps in new rows only.
+    return X

@@ -9,9 +9,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from tests.permutation.support import assert_equals_plain
+from tests.permutation.support import assert_equals_plain, awkward, classification, regression
 
-lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
+catboost, lightgbm, xgboost = map(pytest.importorskip, ["catboost", "lightgbm", "xgboost"])
 
 XGB = {"n_estimators": 8, "max_depth": 4, "n_jobs": 1, "enable_categorical": True}
 LGBM = {
@@ -22,6 +22,7 @@ LGBM = {
     "min_data_per_group": 5,
     "cat_smooth": 1,
 }
+CAT = {"iterations": 40, "depth": 4, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
 BOOSTERS = [
     lightgbm.LGBMRegressor(**LGBM),
     lightgbm.LGBMClassifier(**LGBM),
@@ -94,3 +95,66 @@ def test_xgboost_reads_what_a_sparse_encoding_leaves_out_as_missing():
     steps = make_column_transformer((OneHotEncoder(), ["town", "size"]), ("passthrough", ["dose"]))
     model = make_pipeline(steps, xgboost.XGBRegressor(**XGB))
     check(model.fit(*sample(model, 0)), *sample(model, 1))
+
+
+def without_missing_categories(model, seed, n_towns=70):
+    X, y = sample(model, seed, n_towns)
+    X = X.assign(
+        town=X.town.astype(object).fillna("unknown") + "é",
+        size=X["size"].astype(int),
+        grade=X.grade.fillna("a"),
+    )
+    return X.assign(wet=y > np.median(y) + X.dose), y
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"one_hot_max_size": 3, "nan_mode": "Max"},
+        {
+            "simple_ctr": ["Buckets:TargetBorderCount=2", "BinarizedTargetMeanValue"],
+            "combinations_ctr": ["Borders:TargetBorderCount=3"],
+        },
+    ],
+)
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_catboost_agrees_on_combined_categories_new_ones_and_gaps(n_classes, options):
+    kind = catboost.CatBoostClassifier if n_classes else catboost.CatBoostRegressor
+    options = {} if n_classes and "simple_ctr" in options else options
+    model = kind(**CAT | {"iterations": 200}, **options, cat_features=["town", "size", "grade", "wet"])
+    (X_train, y_train), (X, y) = (
+        without_missing_categories(model, 0),
+        without_missing_categories(model, 1, 80),
+    )
+    model.fit(X_train, y_train.clip(max=1) if n_classes == 2 else y_train)
+    check(model, X, y.clip(max=1) if n_classes == 2 else y, n_repeats=3)
+
+
+def test_catboost_agrees_behind_steps_on_values_from_the_training_rows():
+    steps = make_column_transformer((StandardScaler(), ["dose"]), ("passthrough", ["size", "town"]))
+    model = make_pipeline(steps, catboost.CatBoostRegressor(**CAT, cat_features=[1, 2]))
+    (X_train, y_train), (X, y) = (without_missing_categories(model, seed) for seed in (0, 1))
+    check(model.fit(X_train, y_train), X, y, conditional=True, X_train=X_train, n_repeats=3)
+
+
+@pytest.mark.parametrize(
+    ("options", "evaluator"),
+    [
+        ({"loss_function": "Poisson"}, "trees"),
+        ({"loss_function": "MultiRMSE", "depth": 9}, "trees"),
+        ({"nan_mode": "Max", "boost_from_average": False}, "trees"),
+        ({"grow_policy": "Depthwise"}, "stacked"),
+    ],
+)
+def test_catboost_agrees_on_numbers(options, evaluator):
+    model, (X, y) = catboost.CatBoostRegressor(**CAT | options), regression(400)
+    y = np.column_stack([y, X[:, 3]]) if "depth" in options else np.exp(y / 5)
+    assert_equals_plain(model.fit(awkward(X, 0), y), awkward(X, 1), y, evaluator, atol=1e-7)
+
+
+def test_a_threshold_of_catboost_counts():
+    X, y = classification(400)
+    model = catboost.CatBoostClassifier(**CAT).fit(X, y)
+    model.set_probability_threshold(0.501)
+    assert_equals_plain(model, X, y, "stacked")

@@ -15,6 +15,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -30,21 +31,13 @@ from sklearn.preprocessing import (
 from pyimp.classifiers import GBM, RF
 from pyimp.permutation import permutation_importance
 from pyimp.stepwise import SCA, SCE, SCEClassifier
-from tests.permutation.support import assert_equals_plain, by_definition, classification, regression
+from tests.permutation.support import assert_equals_plain, awkward, by_definition, classification, regression
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
 
 FEW = {"n_estimators": 8, "random_state": 0}
 XGB, LGBM = FEW | {"max_depth": 4, "n_jobs": 1}, FEW | {"num_leaves": 12, "verbose": -1, "n_jobs": 1}
 NETWORK = {"hidden_layer_sizes": 9, "learning_rate_init": 0.1, "tol": 0.1, "random_state": 0}
-
-
-def awkward(X, seed):
-    """Return values that fall exactly on cuts, differ only beyond float32, or are missing."""
-    rng = np.random.default_rng(seed)
-    X = np.round(X * 4) / (4, 40, 12, 4) + rng.choice([0, 0.125, 1e-9], size=X.shape) * seed
-    X[rng.random(X.shape) < (0.1, 0.1 * seed, 0, 0)] = np.nan  # Column 1 has gaps in new rows only.
-    return X
 
 
 def data_for(model, n_classes):
@@ -112,6 +105,9 @@ def test_trees_agree_on_ties_float32_and_gaps(model, n_classes):
         (svm.SVC(), 2, "kernel"),
         (svm.NuSVC(nu=0.3, gamma=2), 4, "kernel"),
         (make_pipeline(MinMaxScaler(), svm.SVC()), 3, "kernel"),
+        (KNeighborsRegressor(150), 0, "neighbours"),
+        (make_pipeline(StandardScaler(), KNeighborsClassifier(1)), 2, "neighbours"),
+        (KNeighborsRegressor(p=1), 0, "stacked"),
         (MLPRegressor(**NETWORK), 0, "network"),
         (MLPClassifier(**NETWORK), 2, "network"),
         (MLPClassifier(**NETWORK), 3, "network"),
@@ -156,6 +152,37 @@ def test_several_responses_agree(model):
     X, y = regression()
     Y = np.column_stack([y, X[:, 3] + X[:, 2] ** 2])
     assert_equals_plain(model.fit(X, Y), X, Y, "linear" if hasattr(model, "coef_") else "trees", n_repeats=35)
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("kind", [KNeighborsClassifier, KNeighborsRegressor])
+@pytest.mark.parametrize(
+    "held",
+    [
+        np.asarray,
+        np.float32,
+        lambda X: X + 1e3,
+        lambda X: pd.DataFrame((9 * X).astype(int)).add_prefix("x"),
+    ],
+)
+def test_neighbours_agree_on_equal_distances_and_equal_rows(held, kind, weights, algorithm):
+    model = kind(4, weights=weights, algorithm=algorithm)
+    X, y = data_for(model, 3)
+    X = held(np.vstack([X[:200], X[200:].round()]))
+    assert_equals_plain(model.fit(X[::3], y[::3]), X, y, "neighbours", atol=1e-7, n_repeats=3)
+
+
+@pytest.mark.parametrize("held", [np.sign, lambda X: X + 1e7])
+def test_neighbours_that_ties_or_rounding_decide_are_left_to_the_model(held):
+    X, y = regression()
+    assert_equals_plain(KNeighborsRegressor().fit(held(X), y), held(X), y, "stacked")
+
+
+def test_neighbours_agree_on_several_responses_and_a_wide_group():
+    X, y = regression(100, 40)
+    model = KNeighborsRegressor().fit(X[:50], np.column_stack([y, X[:, 3]])[:50])
+    assert_equals_plain(model, X, np.column_stack([y, X[:, 3]]), "neighbours", feature_groups=[range(35)])
 
 
 def test_early_stopping_drops_the_later_rounds():
@@ -217,6 +244,7 @@ def test_conditional_values_agree(model, evaluator):
         (ensemble.HistGradientBoostingRegressor(max_iter=8), "trees"),
         (linear_model.Ridge(), "linear"),
         (svm.SVR(), "kernel"),
+        (KNeighborsRegressor(weights="distance"), "neighbours"),
     ],
 )
 def test_steps_that_treat_each_column_apart_run_once(final, evaluator, conditional):

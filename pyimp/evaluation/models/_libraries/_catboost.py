@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from pyimp.evaluation.models._libraries._catboost_trees import convert
 from pyimp.evaluation.models.data import Table
+from pyimp.evaluation.models.ensembles import is_exactly
+from pyimp.evaluation.models.evaluators import Link
 from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves
 from pyimp.evaluation.models.model import Model, final_input, tuned
 
+_CLASSES = ["CatBoostRegressor", "CatBoostClassifier", "CatBoost"]
 _CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 _LABELLING = ("MultiLogloss", "MultiCrossEntropy")
 _RANKING = ("Pair", "Yeti", "Query", "Lambda", "Stochastic", "Group")
 
 
 def _recognises(source: Any, final: Any, table: Table) -> bool:
-    if len(final.classes_) > 2:  # It does not give the leaves' weights then.
+    if len(final.get_leaf_values()) > final.get_tree_leaf_counts().sum():  # Several outputs: no weights then.
         return False
     count, weights = min(MOST_TREES, final.tree_count_), final.get_leaf_weights()
     if np.any(weights % 1) or (data := final_input(source, table)) is None:
@@ -23,6 +27,24 @@ def _recognises(source: Any, final: Any, table: Table) -> bool:
     counts = np.split(weights.astype(np.int64), np.cumsum(final.get_tree_leaf_counts())[:count])
     leaves = final.calc_leaf_indexes(data, ntree_end=count, thread_count=1).astype(np.int64)
     return fills_leaves(zip(leaves.T, counts, strict=False))
+
+
+def _link(final: Any, objective: str) -> Link | None:
+    if objective in ("Logloss", "CrossEntropy", "Focal"):
+        return (
+            "logistic"
+            if float(final.get_metadata().get("binclass_probability_threshold", 0.5)) == 0.5
+            else None
+        )
+    if objective in ("MultiClassOneVsAll", "RMSEWithUncertainty"):
+        return None
+    return (
+        "softmax"
+        if objective == "MultiClass"
+        else "exp"
+        if objective in ("Poisson", "Tweedie")
+        else "identity"
+    )
 
 
 def describe(model: Model, final: Any) -> Model:
@@ -35,6 +57,8 @@ def describe(model: Model, final: Any) -> Model:
         model = model.but(columns=None if names == [str(j) for j in range(len(names))] else names)
 
     model = model.but(recognises=functools.partial(_recognises, model.source, final))
+    if is_exactly(tuned(model.source), "catboost", _CLASSES) and (link := _link(final, objective)):
+        model = model.but(insider=functools.partial(convert, final, link))
 
     def asking(kind: str) -> Any:
         return functools.partial(predict, prediction_type=kind)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -22,6 +23,7 @@ from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output
 from pyimp.evaluation.models.linear import LinearEvaluator
 from pyimp.evaluation.models.memory import MOST_TREES, fills_leaves, keeps_rows
 from pyimp.evaluation.models.model import Model, Training, final_input, last_step, tuned
+from pyimp.evaluation.models.neighbours import NeighbourEvaluator
 from pyimp.evaluation.models.rewalk import Arithmetic
 from pyimp.evaluation.models.smooth import KernelEvaluator, NetworkEvaluator, Votes
 from pyimp.trees.table import LEAF, TreeSum
@@ -169,6 +171,8 @@ def _insider(model: Any, table: Table, wanted: Collection[Output], n_predictions
         return None
     if type(model) in (SVC, NuSVC, SVR, NuSVR):
         return _kernel_machine(model, table, wanted)
+    if type(model) in (KNeighborsClassifier, KNeighborsRegressor):
+        return _neighbours(model, table, wanted)
     if type(model) in (MLPClassifier, MLPRegressor):
         link = model.out_activation_
         is_known = (
@@ -203,6 +207,22 @@ def _kernel_machine(model: Any, table: Table, wanted: Collection[Output]) -> Ins
         if isinstance(gamma, str) or not coef.size
         else KernelEvaluator(model.support_vectors_, gamma, coef, model.intercept_, head, table)
     )
+
+
+def _neighbours(model: Any, table: Table, wanted: Collection[Output]) -> Insider | None:
+    # The training rows have no public name.
+    points, y, k = getattr(model, "_fit_X", None), getattr(model, "_y", None), model.n_neighbors
+    is_known = model.effective_metric_ == "euclidean" and model.weights in (None, "uniform", "distance")
+    if not is_known or not isinstance(points, np.ndarray) or y is None or isinstance(table, SparseTable):
+        return None
+    if not k < len(points) <= 200 * 2**table.n_columns:  # In few dimensions its own search tree is faster.
+        return None
+    targets, predict = y, model.predict
+    if hasattr(model, "classes_"):
+        targets, predict = y[:, None] == np.arange(len(model.classes_)), model.predict_proba
+    head = Head("identity", wanted)
+    evaluator = NeighbourEvaluator(points, targets, k, model.weights == "distance", predict, head, table)
+    return evaluator if evaluator.pays else None
 
 
 def _linear(model: Any, table: Table, wanted: Collection[Output]) -> LinearEvaluator | None:
