@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
@@ -100,6 +100,46 @@ def bench_pipelines():
         yield beside_scikit_learn(job, make_pipeline(encode, final), 2000, 15, 20, prepare=with_categories)
 
 
+def with_pandas_categories(X):
+    frame = pd.DataFrame(X).add_prefix("x")
+    for column, count in [(0, 20), (2, 5), (6, 40)]:
+        codes = np.digitize(X[:, column], np.linspace(-2, 2, count - 1)) * 7 % count
+        frame[f"x{column}"] = pd.Categorical.from_codes(codes, [f"kind {each}" for each in range(count)])
+    return frame
+
+
+def bench_categories():
+    scale = make_column_transformer((StandardScaler(), ["x1", "x3", "x4"]), remainder="passthrough")
+    lightgbm = peer("lightgbm").LGBMClassifier(n_jobs=1, verbose=-1)
+    for name, model in [
+        ("LightGBM", lightgbm),
+        (
+            "LightGBM behind a ColumnTransformer",
+            make_pipeline(scale.set_output(transform="pandas"), lightgbm),
+        ),
+        ("XGBoost", peer("xgboost").XGBRegressor(n_jobs=1, enable_categorical=True)),
+        ("histogram boosting", ensemble.HistGradientBoostingRegressor()),
+    ]:
+        for shape in [(2000, 15), (300, 8)]:
+            yield beside_scikit_learn(
+                f"categories, {name}", model, *shape, 10, prepare=with_pandas_categories
+            )
+
+
+def bench_catboost():
+    """CatBoost predicts on all cores whatever it was fitted on, so run this under ``taskset -c 0``."""
+    catboost, quiet = peer("catboost"), {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    for name, kind in [
+        ("regressor", catboost.CatBoostRegressor),
+        ("classifier", catboost.CatBoostClassifier),
+    ]:
+        yield beside_scikit_learn(f"CatBoost {name}", kind(**quiet), 2000, 15, 10)
+        model = kind(**quiet, cat_features=["x0", "x2", "x6"])
+        yield beside_scikit_learn(
+            f"categories, CatBoost {name}", model, 2000, 15, 10, prepare=with_pandas_categories
+        )
+
+
 def bench_wide_pipeline():
     model = make_pipeline(SimpleImputer(), StandardScaler(), ensemble.RandomForestClassifier())
     yield beside_scikit_learn("forest behind an imputer and a scaler", model, 300, 1500, 200)
@@ -118,6 +158,8 @@ def bench_opaque():
     for shape in [(1000, 20), (150, 5)]:
         yield beside_scikit_learn("SVM", SVC(), *shape, 15)
         yield beside_scikit_learn("k-NN", KNeighborsClassifier(), *shape, 4)
+    weighted = make_pipeline(StandardScaler(), KNeighborsRegressor(10, weights="distance"))
+    yield beside_scikit_learn("k-NN by distance behind a scaler", weighted, 3000, 12, 4)
     yield beside_scikit_learn(
         "neural network", MLPRegressor(early_stopping=True, random_state=0), 2000, 50, 3
     )

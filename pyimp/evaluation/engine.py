@@ -23,6 +23,7 @@ from pyimp.evaluation.significance.tally import Design, Rise, Tally
 
 _TASK_CELLS = 2**23  # What a task may hold, or its share of a third of the table if that is more.
 _TASK_FEATURES = 64
+_SHARED_ROWS = 2**10
 _CACHED_CELLS = 2**15
 _KEPT_CELLS = 2**24  # Predictions that a result may keep until its standard errors are asked for.
 
@@ -86,8 +87,7 @@ def measure(
 
     Without `workers`, all is done at once in this thread.
     """
-    n_rows, evaluator, truth = job.table.n_rows, job.evaluator, job.design.truth
-    outputs = joined([evaluator.intact(rows) for rows in chunks(n_rows, evaluator.capacity)], axis=0)
+    n_rows, truth, outputs = job.table.n_rows, job.design.truth, _intact_outputs(job, workers)
     if "value" in outputs and outputs["value"].shape[-1] != truth.y.shape[-1]:
         raise ValueError(
             f"y has {truth.y.shape[1]} response(s), but the model predicts {outputs['value'].shape[-1]}."
@@ -107,6 +107,23 @@ def measure(
     for first, result in enumerate(results):
         measured[first::n_tasks] = result
     return baselines, measured
+
+
+def _intact_outputs(job: Job, workers: Workers | None) -> Outputs:
+    """Predict the intact rows. Where that is real work the workers share it, in blocks that ignore them."""
+    evaluator = job.evaluator
+    is_shared = evaluator.spread == "workers" and not evaluator.by_copy
+    parts = chunks(
+        job.table.n_rows, min(evaluator.capacity, _SHARED_ROWS) if is_shared else evaluator.capacity
+    )
+    if not is_shared or workers is None or min(workers.count, len(parts)) == 1:
+        return joined([evaluator.intact(rows) for rows in parts], axis=0)
+    done = workers.map(_predict_intact, zip(parts), shared=(job,), total=len(parts), description="Predicting")
+    return joined(list(done), axis=0)
+
+
+def _predict_intact(job: Job, rows: slice) -> Outputs:
+    return job.evaluator.intact(rows)
 
 
 def _plan(job: Job, width: int, omits_rows: bool, n_features: int) -> _Plan:

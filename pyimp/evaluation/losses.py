@@ -242,6 +242,10 @@ def _over_responses(losses: np.ndarray) -> np.ndarray:
     return losses[..., 0] if losses.shape[-1] == 1 else losses.mean(axis=-1)
 
 
+def _squared(errors: np.ndarray) -> np.ndarray:
+    return np.square(errors, out=errors)
+
+
 def _regression_loss(name: str, model: Model, truth: Truth) -> RowLoss:
     if name == "epsiloninsensitive":
         final = last_step(model.source)
@@ -258,7 +262,7 @@ def _regression_loss(name: str, model: Model, truth: Truth) -> RowLoss:
             raise ValueError("The score 'r2' is undefined, since y is constant. Use 'mse'.")
         variance = truth.weights @ (truth.y - truth.weights @ truth.y) ** 2
         return RowLoss("value", lambda f, y: _over_responses((f - y) ** 2 / variance) - 1, -1, True)
-    return RowLoss("value", lambda f, y: _over_responses((f - y) ** 2), 1 if name == "mse" else -1, True)
+    return RowLoss("value", lambda f, y: _over_responses(_squared(f - y)), 1 if name == "mse" else -1, True)
 
 
 def _custom(loss: CustomLoss, model: Model, scores: Output) -> SampleLoss:

@@ -131,7 +131,8 @@ def encoded(y: np.ndarray, model: Model, name: str) -> np.ndarray:
     if model.label_sets:
         return response_codes(y, model.label_sets, f"{name} holds")
     if model.classes is None:
-        numbers = numeric_responses(y, name)[0]
+        is_clean = y.dtype.kind == "f" and np.isfinite(y).all()
+        numbers = y.astype(np.float64) if is_clean else numeric_responses(y, name)[0]
         return _times_and_events(numbers, name) if model.task == "survival" else numbers
     if y.shape[1] == 1:
         return class_codes(y[:, 0], model.classes, f"{name} holds")

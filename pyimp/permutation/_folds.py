@@ -14,7 +14,7 @@ from pyimp.permutation._splits import Split
 def rows_tested(rows: Rows, splits: Sequence[Split]) -> Rows:
     """Return the test rows of one split after another. A row that is tested twice is still one unit."""
     tested = np.concatenate([test for _, test in splits])
-    if rows.clusters is None and len(np.unique(tested)) < len(tested):
+    if rows.clusters is None and np.bincount(tested).max() > 1:
         rows = dataclasses.replace(rows, clusters=np.arange(len(rows.known)))
     times = np.arange(len(rows.known)) if rows.times is None else rows.times
     return dataclasses.replace(rows, times=times).take(tested)

@@ -55,7 +55,7 @@ class Refitter:
                 "without cv."
             )
         try:
-            clone(learner)
+            copy = seeded(learner, seed)
         except (RuntimeError, TypeError) as error:
             raise ValueError(
                 f"This {type(learner).__name__} cannot be cloned, so it cannot be refitted: {error}"
@@ -73,7 +73,7 @@ class Refitter:
         )
         codes = pd.factorize(y)[0] if classifies else None
         drops = _takes_any_columns(learner) and rows.table.n_features == rows.table.n_columns
-        return cls(seeded(learner, seed), rows, y, codes, drops)
+        return cls(copy, rows, y, codes, drops)
 
     def data(self, table: Table, without: np.ndarray, train: np.ndarray) -> Any:
         """Return a table in the user's type, less some columns. Constants come from the rows `train`."""

@@ -57,6 +57,11 @@ class Rows:
     positions: np.ndarray
     known: np.ndarray
 
+    @property
+    def count(self) -> int:
+        """How many of the user's rows are here with a response and a weight; some may be here twice."""
+        return int(np.count_nonzero(np.bincount(self.positions[self.known])))
+
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows with these numbers."""
         fields = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}

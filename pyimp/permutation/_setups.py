@@ -128,7 +128,7 @@ def over_splits(
     response, losses = judging.bind(models[0].but(peers=[each.source for each in models]), rows, None, folds)
     if unknown := np.sum(~refitter.rows.known):
         notes = [*notes, f"{unknown:,} row(s) without a response or a weight were dropped."]
-    what = f"{len(np.unique(rows.positions)):,} rows in {len(splits)} split(s)"
+    what = f"{rows.count:,} rows in {len(splits)} split(s)"
     return Setup(
         models[0],
         rows,

@@ -83,7 +83,7 @@ def _checked(pair: Any, number: int, rows: Rows, codes: np.ndarray | None) -> Sp
     if not len(train) or not len(test):
         raise ValueError(f"{name} has {len(train)} training and {len(test)} test rows. It needs both.")
     units = everyone if rows.clusters is None else rows.clusters
-    if np.isin(units[test], units[train]).any():
+    if np.bincount(units[train], minlength=len(units))[units[test]].any():
         what = "rows" if rows.clusters is None else "rows of one group"
         raise ValueError(f"{name} has {what} on both sides, which would leak. Pass a number of folds as cv.")
     if codes is not None and len(absent := np.setdiff1d(codes[rows.known], codes[train])):

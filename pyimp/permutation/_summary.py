@@ -24,7 +24,8 @@ def summarised(
 ) -> Importance:
     """Return the result. `fields` are further attributes of it."""
     names, response, notes, rises = list(setup.features), setup.response, list(setup.notes), {}
-    positions, row = np.unique(setup.rows.positions, return_inverse=True)
+    is_used = np.bincount(setup.rows.positions) > 0
+    positions, row = np.flatnonzero(is_used), is_used.cumsum()[setup.rows.positions] - 1
     is_in_order = np.array_equal(positions, setup.rows.positions)
     for index, (name, loss) in enumerate(setup.losses.items()):
         by_class, se, df, _, by_row, skew = map(
@@ -66,7 +67,7 @@ def summarised(
         classes=None if response.truth.classes is None else response.truth.classes.copy(),
         prior=response.prior,
         prior_source=None if response.prior is None else response.origin,
-        n_rows=len(np.unique(setup.rows.positions[setup.rows.known])),
+        n_rows=setup.rows.count,
         n_units=design.n_units,
         in_sample=setup.in_sample,
         row_labels=(pd.Index(positions) if setup.rows.index is None else setup.rows.index[positions])

@@ -1,5 +1,6 @@
 """Boosters that cut on categories give, through their evaluators, what their own `predict` gives."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from pyimp.permutation import permutation_importance
 from tests.permutation.support import assert_equals_plain, awkward, classification, regression
 
 catboost, lightgbm, xgboost = map(pytest.importorskip, ["catboost", "lightgbm", "xgboost"])
@@ -151,6 +153,16 @@ def test_catboost_agrees_on_numbers(options, evaluator):
     model, (X, y) = catboost.CatBoostRegressor(**CAT | options), regression(400)
     y = np.column_stack([y, X[:, 3]]) if "depth" in options else np.exp(y / 5)
     assert_equals_plain(model.fit(awkward(X, 0), y), awkward(X, 1), y, evaluator, atol=1e-7)
+
+
+def test_worker_processes_get_the_same_result_from_catboost():
+    model = catboost.CatBoostRegressor(**CAT, cat_features=["town", "size", "grade"])
+    X, y = without_missing_categories(model.fit(*without_missing_categories(model, 0)), 1)
+    X, y = pd.concat([X, X]), np.tile(y, 2)  # Enough for the workers to share the intact rows.
+    with joblib.parallel_config(backend="loky", max_nbytes=100):
+        one, two = (permutation_importance(model, X, y, random_state=0, n_jobs=count) for count in (1, 2))
+    assert two.evaluator == "trees"
+    assert np.array_equal(one.importances, two.importances)
 
 
 def test_a_threshold_of_catboost_counts():

@@ -163,7 +163,7 @@ def test_several_responses_agree(model):
         np.asarray,
         np.float32,
         lambda X: X + 1e3,
-        lambda X: pd.DataFrame((9 * X).astype(int)).add_prefix("x"),
+        lambda X: pd.DataFrame((40 * X).astype(int)).add_prefix("x"),
     ],
 )
 def test_neighbours_agree_on_equal_distances_and_equal_rows(held, kind, weights, algorithm):

@@ -276,7 +276,10 @@ class PandasTable(FrameTable):
         return self.data.iloc[rows, column].to_numpy(np.float64, na_value=np.nan)
 
     def _put(self, stack: pd.DataFrame, column: int, values: np.ndarray) -> None:
-        dtype, series = self.dtypes[column], pd.Series(values, stack.index)
+        if (dtype := self.dtypes[column]) == np.float64:
+            stack.isetitem(column, values)
+            return
+        series = pd.Series(values, stack.index)
         if not self.numeric[column]:
             series = self.data.iloc[values.astype(np.int64), column].set_axis(stack.index)
         elif dtype.kind == "f" or is_whole(values):

@@ -142,4 +142,7 @@ def exact_step(bound: Any) -> Any:
 
 def writable(*arrays: np.ndarray) -> list[np.ndarray]:
     """Return arrays for a kernel, which would compile again for the read-only ones that workers receive."""
-    return [np.require(each, requirements=["C", "W", "E"]) for each in arrays]
+    return [
+        each if each.flags.carray and type(each) is np.ndarray else np.array(each, order="C")
+        for each in arrays
+    ]

@@ -17,16 +17,14 @@ _CERTAIN = 12  # A log likelihood ratio that new rows reach about once in 160,00
 
 def _fingerprints(table: Table) -> np.ndarray:
     """Return a number for each row that is the same for equal rows, in single precision."""
-    rng = np.random.default_rng(0)
     if sparse.issparse(table.data):
-        return table.data.astype(np.float32).astype(float) @ rng.random(table.n_columns)
-    total = np.zeros(table.n_rows, dtype=np.uint64)
-    for column in np.unique(np.linspace(0, table.n_columns - 1, _MOST_COLUMNS).astype(int)).tolist():
+        return table.data.astype(np.float32).astype(float) @ np.random.default_rng(0).random(table.n_columns)
+    total, count = np.zeros(table.n_rows, dtype=np.uint64), min(table.n_columns, _MOST_COLUMNS)
+    for column in np.linspace(0, table.n_columns - 1, count).round().astype(int).tolist():
         values = table.raw(column)
         if table.numeric[column]:
             with np.errstate(over="ignore"):
-                single = np.nan_to_num(values.astype(np.float32), nan=1e38) + np.float32(0)
-            codes = single.view(np.uint32).astype(np.uint64)
+                codes = np.fmin(values.astype(np.float32) + np.float32(0), np.inf).view(np.uint32)
         else:
             codes = pd.util.hash_array(values.astype(str).astype(object))
         total = (total ^ (total >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + codes
@@ -50,10 +48,11 @@ def count_shared(table: Table, training: Table) -> int:
     distinct, counts = np.unique(known, return_counts=True)
     if len(own) == len(known) and np.array_equal(own, known):
         return len(own)
-    shared, chance = int(np.isin(own, distinct).sum()), 1 - np.sum(counts == 1) / len(known)
+    shared = np.count_nonzero(distinct.take(distinct.searchsorted(own), mode="clip") == own)
+    chance = 1 - np.sum(counts == 1) / len(known)
     spread = len(own) * np.sqrt(chance * (1 - chance) * (1 / len(own) + 2 / len(known)))
     return (
-        shared
+        int(shared)
         if shared - chance * len(own) > max(4 * spread, min(2, len(own) - 1), np.sqrt(len(own)) / 4)
         else 0
     )

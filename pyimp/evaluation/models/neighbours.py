@@ -148,22 +148,19 @@ class NeighbourEvaluator(Insider):
         norms, whole = np.square(X).sum(axis=1), -2 * X @ self.points
         whole += self.norms
         whole += norms[:, None]
-        size = len(self.norms)
-        work = _Work(
-            *np.empty((2, size)),
-            np.empty(self.n_groups),
-            np.empty(size + 1, np.uint32),
-            np.zeros(self.k + 1, np.uint32),
+        rest, squares = np.empty((2, len(self.norms)))
+        found, nearest = np.empty(len(rest) + 1, np.uint32), np.zeros(self.k + 1, np.uint32)
+        work, [targets] = (
+            _Work(rest, squares, np.empty(self.n_groups), found, nearest),
+            writable(self.targets),
         )
         for each in replacements:
             shape = each.values.shape[1:]
             sums, gaps = np.zeros((*shape, self.targets.shape[1])), np.zeros(shape)
             if len(each.columns) <= _MOST_COLUMNS:
                 gaps += np.inf
-                arrays = writable(
-                    whole, self.points[each.columns], X.T[each.columns], each.values, self.targets
-                )
-                _vote(*arrays, self.by_distance, sums, gaps, work)
+                points, old, new = writable(self.points[each.columns], X.T[each.columns], each.values)
+                _vote(whole, points, old, new, targets, self.by_distance, sums, gaps, work)
             is_clear = gaps > self.rounding * (self.reach + norms + np.square(each.values).sum(axis=0))
             yield (
                 each,

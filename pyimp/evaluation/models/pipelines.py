@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import Normalizer, PolynomialFeatures
 
 from pyimp.evaluation.models.data import ALL, Replacement, SparseTable, Table, as_table
 from pyimp.evaluation.models.evaluators import Head, Insider, Output, Outputs
-from pyimp.evaluation.models.model import Model, transformed
+from pyimp.evaluation.models.model import Model, transformed, tuned
 
+_MIXING = (PCA, Normalizer, PolynomialFeatures)  # No need to probe these.
 _PROBED_ROWS = 256
 _MOST_CELLS = 2**25  # Of a sparse output that is made dense.
 
@@ -90,6 +93,8 @@ def pipeline_evaluator(
 ) -> Insider | None:
     """Return the evaluator of a pipeline whose steps are seen to treat each column, and each row, apart."""
     if isinstance(table, SparseTable) or table.n_rows < 3 or not final.insider:
+        return None
+    if any(type(step) in _MIXING for step in tuned(source)):
         return None
     steps = functools.partial(_dense_output, source, final.absent)
     encode: Callable[[Any], np.ndarray] = _floats

@@ -183,7 +183,7 @@ def _statistics(
     slots = _slots(keys, 8 << len(keys).bit_length())
 
     def write(columns: Mapping[int, np.ndarray], out: np.ndarray) -> None:
-        parts = [columns[categories[each]].astype(np.int64) for each in key.categories]
+        parts: list[np.ndarray] = [columns[categories[each]].astype(np.int64) for each in key.categories]
         parts += [
             _single(columns[numbers[each][0]], numbers[each][1]) > border for each, border in key.borders
         ]
@@ -194,14 +194,15 @@ def _statistics(
             for at, part in enumerate(parts)
         )
         hashes = np.asarray(sum(sorted(terms, key=len)))
-        _look_up(hashes.view(np.uint64).ravel(), *writable(slots, keys, found), out.reshape(len(out), -1))
+        own_slots, own_keys, own_values = writable(slots, keys, found)
+        _look_up(hashes.view(np.uint64).ravel(), own_slots, own_keys, own_values, out.reshape(len(out), -1))
 
     read = [categories[each] for each in (*key.categories, *dict(key.values))]
     return Derived(read + [numbers[each][0] for each, _ in key.borders], len(priors), write)
 
 
 @inlined
-def _search(wanted: int, slots: np.ndarray, keys: np.ndarray) -> int:
+def _search(wanted: int, slots: np.ndarray, keys: np.ndarray) -> np.uint32:
     """Return the slot that points to the `wanted` key or, being free, to the last."""
     mask = np.uint32(len(slots) - 1)
     at = np.uint32(wanted >> np.uint64(32)) & mask
