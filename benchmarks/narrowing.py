@@ -42,11 +42,11 @@ KINDS = {
 }
 
 
-def gain(kind, n_train, seed):
+def gain(kind, n_train, seed, nfolds):
     """Return each method's test accuracy with the narrowed grid, less that with the whole grid."""
-    X, y = KINDS[kind](n_train + N_TEST, np.random.default_rng(seed))
+    X, y = KINDS[kind](n_train + max(n_train, N_TEST), np.random.default_rng(seed))
     split = np.arange(n_train), np.arange(n_train, len(y))
-    options = {"model": "pca", "nfac": X.shape[1], "splits": [split], "seeds": [seed], "progress": False}
+    options = {"model": "pca", "nfac": X.shape[1], "splits": [split], "seeds": [seed], "nfolds": nfolds}
     # A grid that is given is searched in full.
     grids = {name: each.default_grid for model in METHODS.values() for name, each in model.parameters.items()}
     narrow, whole = (
@@ -56,9 +56,11 @@ def gain(kind, n_train, seed):
     return narrow - whole
 
 
-def gains(sizes, runs, first_seed):
-    keys = [(n, kind, seed) for n in sizes for kind in KINDS for seed in range(first_seed, first_seed + runs)]
-    table = pd.DataFrame([gain(kind, n, seed) for n, kind, seed in keys], pd.MultiIndex.from_tuples(keys))
+def gains(sizes, runs, first_seed, kinds=KINDS, nfolds=10):
+    keys = [(n, kind, seed) for n in sizes for kind in kinds for seed in range(first_seed, first_seed + runs)]
+    table = pd.DataFrame(
+        [gain(kind, n, seed, nfolds) for n, kind, seed in keys], pd.MultiIndex.from_tuples(keys)
+    )
     table["mean"] = table.mean(axis=1)
     yield table.groupby(level=1).mean()
     yield table.groupby(level=0).mean().assign(se=table["mean"].groupby(level=0).sem())
@@ -73,8 +75,8 @@ def medium(runs, first_seed):
 
 
 def large(runs, first_seed):
-    """The whole grids take minutes for each run."""
-    yield from gains([6000], max(1, runs // 3), first_seed)
+    """Even in two folds, the whole grids take minutes for each run."""
+    yield from gains([16_000], max(1, runs // 3), first_seed, ["a ring", "a chequerboard", "five grades"], 2)
 
 
 if __name__ == "__main__":

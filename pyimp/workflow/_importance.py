@@ -117,8 +117,6 @@ def pficpfa(
             "With one feature there is nothing to condition on, so its importance is marginal.", stacklevel=2
         )
 
-    groups = result.groups if result.groups is not None and result.groups.max() + 1 < len(result.y) else None
-
     def task(number: int, nfac: int) -> tuple[Any, ...]:
         replication, columns = result.replications[number], result.feature_order(number, nfac)
         count, own = len(replication.test), source.branch(number, nfac)
@@ -131,7 +129,7 @@ def pficpfa(
             list(replication.classifiers[nfac].values()),
             result.y[replication.train],
             result.y[replication.test],
-            None if groups is None else groups[replication.test],
+            result.units[replication.test] if result.is_grouped else None,
             donors,
             source.seed(number, nfac),
         )
@@ -168,11 +166,13 @@ def pficpfa(
     falls = np.concatenate(
         [each.transpose(2, 1, 3, 0).reshape(len(measures), -1, len(each)) for each in values.values()], axis=1
     )
-    ratio = float(np.mean([len(test) / len(train) for train, test in result.splits]))
     change = "rise" if result.task.lead in result.task.lower_is_better else "drop"
     return Importance(
         table,
-        {name: _rise(result.task, name, own, kind, ratio) for name, own in zip(measures, falls, strict=True)},
+        {
+            name: _rise(result.task, name, own, kind, result.test_ratio)
+            for name, own in zip(measures, falls, strict=True)
+        },
         title=f"Mean {change} in test {result.task.lead_name} when a feature is shuffled ({kind}), "
         "over n replications",
         draws="replications",

@@ -26,6 +26,12 @@ def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.nd
     )
 
 
+def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return the mean accuracy of the classes that occur, for stacked predictions."""
+    hits = predicted == truth
+    return np.mean([hits[..., truth == code].mean(axis=-1) for code in np.unique(truth)], axis=0)
+
+
 def class_shares(n_classes: int, positive: int = 1) -> np.ndarray:
     """Return how much each class's rates count: all alike, or with two classes only the positive one's."""
     return np.eye(2)[positive] if n_classes == 2 else np.full(n_classes, 1 / n_classes)

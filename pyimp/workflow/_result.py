@@ -92,6 +92,28 @@ class CPFAResult(Report):
         """The positions of the training and the test samples of each replication."""
         return [(each.train, each.test) for each in self.replications]
 
+    @property
+    def units(self) -> np.ndarray:
+        """The code of each sample's group. Without groups, each sample is its own."""
+        return np.arange(len(self.y)) if self.groups is None else self.groups
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether any samples share a group."""
+        return bool(self.units.max() + 1 < len(self.y))
+
+    @property
+    def test_ratio(self) -> float:
+        """The mean number of test samples for each training sample."""
+        return float(np.mean([len(test) / len(train) for train, test in self.splits]))
+
+    def choices(self, nfac: int | None = None, method: str | None = None) -> list[tuple[int, str]]:
+        """Return each replication's nfac and method: those given, or its choice by the training samples."""
+        return [
+            each.choose(self.task, nfac, method, prefer_sound=self.rules.prefer_sound)
+            for each in self.replications
+        ]
+
     @functools.cached_property
     def probabilities(self) -> list[np.ndarray]:
         """For each replication, an array (n_nfac, n_methods, n_test, n_classes); NaN if a method has none."""

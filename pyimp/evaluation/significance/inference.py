@@ -60,6 +60,21 @@ def t_test(importance: np.ndarray, se: np.ndarray, df: Any) -> tuple[np.ndarray,
     return t, np.where(is_flat, 1.0, stdtr(df, -t))
 
 
+def corrected(p_value: np.ndarray, correction: str | None, level: float = 0.95) -> np.ndarray:
+    """Return p-values corrected for multiple testing. NaN is no test."""
+    adjusted, has_p = p_value.copy(), ~np.isnan(p_value)
+    if correction == "holm":
+        # statsmodels collects the garbage here, which can take longer than the shuffles.
+        order = np.argsort(p_value)[: has_p.sum()]
+        adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    elif correction and has_p.any():
+        from statsmodels.stats.multitest import multipletests
+
+        with np.errstate(divide="ignore"):  # Sidak's corrections take the logarithm of 1 - p.
+            adjusted[has_p] = multipletests(p_value[has_p], alpha=1 - level, method=correction)[1]
+    return adjusted
+
+
 def _stretched(reach: np.ndarray, skew: np.ndarray) -> np.ndarray:
     """Move an upper limit out by Hall's (1992) transformation, if the long tail is on its side.
 
@@ -83,16 +98,6 @@ def verdicts(
     correction = check_choice(correction, "correction", CORRECTIONS)
     se, df = (np.full(len(importance), np.nan) if each is None else np.asarray(each) for each in (se, df))
     t, p_value = t_test(importance, se, df) if p_value is None else (np.full(len(se), np.nan), p_value)
-    adjusted, has_p = p_value.copy(), ~np.isnan(p_value)
-    if correction == "holm":
-        # statsmodels collects the garbage here, which can take longer than the shuffles.
-        order = np.argsort(p_value)[: has_p.sum()]
-        adjusted[order] = np.maximum.accumulate(p_value[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    elif correction and has_p.any():
-        from statsmodels.stats.multitest import multipletests
-
-        with np.errstate(divide="ignore"):  # Sidak's corrections take the logarithm of 1 - p.
-            adjusted[has_p] = multipletests(p_value[has_p], alpha=1 - level, method=correction)[1]
     reach, skew = stdtrit(df, (1 + level) / 2), np.zeros(len(se)) if skew is None else skew
     return pd.DataFrame(
         {
@@ -103,6 +108,6 @@ def verdicts(
             "t": t,
             "df": df,
             "p_value": p_value,
-            "p_adjusted": adjusted,
+            "p_adjusted": corrected(p_value, correction, level),
         }
     )

@@ -129,9 +129,7 @@ def baselines(
         [range(len(tasks)), [COMPONENTS, *names]], names=["replication", "model"]
     )
     table = pd.DataFrame(scores.reshape(len(keys), -1), keys, task.measures).reset_index()
-    return Baselines(
-        table, task.lead, float(np.mean([len(test) / len(train) for train, test in result.splits]))
-    )
+    return Baselines(table, task.lead, result.test_ratio)
 
 
 def _scores(values: Values, y: np.ndarray, task: Task, replication: Replication, seed: int) -> np.ndarray:

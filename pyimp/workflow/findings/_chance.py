@@ -15,6 +15,7 @@ from pyimp._runtime.memory import chunks
 from pyimp._runtime.parallel import Workers, one_thread
 from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import term
+from pyimp.workflow._measures import balanced_accuracy
 from pyimp.workflow._options import CPFAOptions
 from pyimp.workflow._replication import Replication, draw_replication, fit_replications
 from pyimp.workflow._result import CPFAResult
@@ -266,7 +267,7 @@ def _score(task: Task, options: CPFAOptions, metric: str, replication: Replicati
     if len(present) < 2 and metric == "auc":
         return 0.5
     if metric == "balanced_accuracy":
-        return float(np.mean([np.mean(predicted[truth == code] == code) for code in present]))
+        return float(balanced_accuracy(truth, predicted))
     among, codes = Classes(present, np.full(len(present), 1 / len(present))), present.searchsorted(truth)
     return float(
         among.score(codes, codes, learner.predict_proba(test)[:, present])[among.measures.index("auc")]

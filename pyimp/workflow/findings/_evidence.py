@@ -94,14 +94,8 @@ class Fit:
 
 def chosen_fits(result: CPFAResult, nfac: Any, method: Any) -> list[Fit]:
     """Return each replication's model. What is not given, it chooses by its training samples alone."""
-    return [
-        Fit(
-            each,
-            *each.choose(result.task, nfac, method, prefer_sound=result.rules.prefer_sound),
-            is_numeric(result),
-        )
-        for each in result.replications
-    ]
+    pairs = zip(result.replications, result.choices(nfac, method), strict=True)
+    return [Fit(each, *choice, is_numeric(result)) for each, choice in pairs]
 
 
 def describe_fits(fits: list[Fit]) -> str:

@@ -154,8 +154,7 @@ def _rises(
 
 
 def _follows_time(result: CPFAResult) -> bool:
-    units = np.arange(len(result.y)) if result.groups is None else result.groups
-    return is_time_series(np.bincount(units, result.y) / np.maximum(np.bincount(units), 1))
+    return is_time_series(np.bincount(result.units, result.y) / np.maximum(np.bincount(result.units), 1))
 
 
 def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]]) -> dict[str, Any]:
@@ -164,7 +163,7 @@ def _pooled(result: CPFAResult, found: list[tuple[np.ndarray, np.ndarray, float]
     A model of noise can lean on levels that cancel each other, whose shuffle then raises the loss. So no
     p-value is below that of the components' link to the response.
     """
-    units = np.arange(len(result.y)) if result.groups is None else result.groups
+    units = result.units
     draws = np.column_stack([rises @ weights for rises, weights, _ in found])
     mean, parts = draws.mean(axis=1), np.zeros((units.max() + 1, len(draws)))
     for (rises, weights, _), (_, test) in zip(found, result.splits, strict=True):

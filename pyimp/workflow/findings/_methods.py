@@ -51,8 +51,10 @@ def _data(result: CPFAResult, values: Values) -> list[str]:
     ]
     if layout.covariates:
         lines.append(f"Covariates beside the components: {listing(layout.covariates, 20)}.")
-    if result.groups is not None and (count := result.groups.max() + 1) < len(values):
-        lines.append(f"The samples formed {count} groups, which splits and folds kept whole.")
+    if result.is_grouped:
+        lines.append(
+            f"The samples formed {result.units.max() + 1} groups, which splits and folds kept whole."
+        )
     elif result.groups is not None:
         lines.append("No groups of samples were declared.")
     return lines

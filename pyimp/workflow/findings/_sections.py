@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyimp.evaluation.result import Importance
+from pyimp.evaluation.significance.inference import corrected
 from pyimp.workflow._importance import pficpfa
 from pyimp.workflow._plotcpfa import plotcpfa
 from pyimp.workflow._replication import fit_problems
@@ -106,16 +107,16 @@ def levels(page: Page, result: CPFAResult, found: Importance, mode: Any, noun: s
     """Say which levels, bands or blocks of one mode the predictions rest on."""
     tests = found.test().sort_values("importance", ascending=False, kind="stable")
     sure, likely = tests[tests["p_adjusted"] < ALPHA], tests[tests["p_value"] < ALPHA]
-    among, corrected = f"the {counted(len(tests), noun)} of {mode}", "after correction for multiple tests"
+    among, adjusted = f"the {counted(len(tests), noun)} of {mode}", "after correction for multiple tests"
     if len(sure):
         verb, rest = (
             "matters" if len(sure) == 1 else "matter",
             ". The first five are" if len(sure) > 5 else ":",
         )
-        page.finding(f"Of {among}, {len(sure)} {verb} {corrected}{rest} {_directed(result, sure[:5])}.")
+        page.finding(f"Of {among}, {len(sure)} {verb} {adjusted}{rest} {_directed(result, sure[:5])}.")
     elif len(likely):
         page.finding(
-            f"None of {among} stands out {corrected}. Without it, {len(likely)} had p below {ALPHA}, led by "
+            f"None of {among} stands out {adjusted}. Without it, {len(likely)} had p below {ALPHA}, led by "
             f"{_directed(result, likely[:3])}."
         )
     else:
@@ -183,15 +184,13 @@ def components(page: Page, result: CPFAResult, nfac: int, running: dict[str, Any
 
 def _component_tests(result: CPFAResult, nfac: int, running: dict[str, Any]) -> pd.DataFrame:
     """Test the features of one nfac under the method most often chosen for it."""
-    from statsmodels.stats.multitest import multipletests
-
-    picks = [each.choose(result.task, nfac, prefer_sound=False)[1] for each in result.replications]
+    picks = [method for _, method in result.choices(nfac)]
     method, found = max(result.methods, key=picks.count), pficpfa(result, **running)
     metric = "rmse" if is_numeric(result) else "auc"
     metric = metric if result.measures.query("method == @method")[metric].notna().all() else result.task.lead
     tests = found.test(metric, correction=None)
     tests = tests[(tests["nfac"] == nfac) & (tests["method"] == method)]
-    return tests.assign(p_adjusted=multipletests(tests["p_value"].fillna(1), method="holm")[1])
+    return tests.assign(p_adjusted=corrected(tests["p_value"].fillna(1).to_numpy(), "holm"))
 
 
 def _component_finding(result: CPFAResult, nfac: int, tests: pd.DataFrame) -> str:

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from pyimp._runtime.wording import either
+from pyimp.workflow._measures import balanced_accuracy
 from pyimp.workflow._measures import confusion as count_pairs
 from pyimp.workflow._replication import fit_problems
 from pyimp.workflow.task import Classes
@@ -45,11 +46,9 @@ def _gravity(flags: list[str]) -> int:
 
 def chosen(result: "CPFAResult", nfac: Any, method: Any) -> list[tuple[int, int]]:
     """Return each replication's positions of nfac and method: those given, or its own choice."""
-    picks = [
-        each.choose(result.task, nfac, method, prefer_sound=result.rules.prefer_sound)
-        for each in result.replications
+    return [
+        (result.nfac.index(count), result.methods.index(name)) for count, name in result.choices(nfac, method)
     ]
-    return [(result.nfac.index(count), result.methods.index(name)) for count, name in picks]
 
 
 def pooled(result: "CPFAResult", nfac: Any, method: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +124,7 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
     table = table[["nfac", "method", "mean", "sd", task.reference]].rename(columns={"mean": name})
     if isinstance(task, Classes):
         truth = np.concatenate([result.y[test] for _, test in result.splits])
-        balanced = _balanced_accuracy(truth, np.concatenate(result.predicted, axis=-1))
+        balanced = balanced_accuracy(truth, np.concatenate(result.predicted, axis=-1))
         table = table.assign(balanced_accuracy=balanced.ravel()).round(3)
     else:
         table = table.assign(r2=summary.loc[summary["metric"] == "r2", "mean"].to_numpy().round(3))
@@ -141,9 +140,9 @@ def hints(result: "CPFAResult") -> list[str]:
 
 def _may_follow_order(result: "CPFAResult") -> bool:
     """Say whether numbers were split at random, with no groups to keep neighbours together."""
-    if isinstance(result.task, Classes) or result.options is None or result.groups is None:
+    if isinstance(result.task, Classes) or result.options is None:
         return False
-    return not result.options.splits and result.groups.max() + 1 == len(result.groups)
+    return not result.options.splits and not result.is_grouped
 
 
 def _selected_line(result: "CPFAResult", reference: float) -> str:
@@ -158,11 +157,6 @@ def _selected_line(result: "CPFAResult", reference: float) -> str:
     return f"{line}, with the model chosen on the training samples ({commonest})"
 
 
-def _balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    hits = predicted == truth
-    return np.mean([hits[..., truth == code].mean(axis=-1) for code in np.unique(truth)], axis=0)
-
-
 def _balanced_line(result: "CPFAResult") -> list[str]:
     """Give the measure that the default class weights aim at, where plain accuracy would hide their skill."""
     if not isinstance(result.task, Classes):
@@ -173,7 +167,7 @@ def _balanced_line(result: "CPFAResult") -> list[str]:
         return []
     return [
         "With all classes counted alike (balanced accuracy) it is "
-        f"{_balanced_accuracy(truth, predicted):.3g}, "
+        f"{balanced_accuracy(truth, predicted):.3g}, "
         f"against {1 / len(counts):.3g} by chance"
     ]
 

@@ -129,8 +129,7 @@ def weight_intervals(result: "CPFAResult", nfac: int, level: float) -> pd.DataFr
     variance = 2 * values.var(axis=0, ddof=1) / (apart.sum() / count / (count - 1))
     mean, se = values.mean(axis=0), np.sqrt(variance * shared.mean())
     # However many replications there are, the samples limit what is known of v.
-    units = len(result.y) if result.groups is None else result.groups.max() + 1
-    margin = stdtrit(1 / (1 / (count - 1) + 1 / (units - 1)), (1 + level) / 2) * se
+    margin = stdtrit(1 / (1 / (count - 1) + 1 / result.units.max()), (1 + level) / 2) * se
     keys = table[: len(mean)]
     return keys[["mode", "level", "component"]].assign(
         weight=mean, se=se, lower=mean - margin, upper=mean + margin, flag=keys["flag"]
