@@ -72,20 +72,27 @@ def projection(
     X: np.ndarray, patterns: np.ndarray, nonneg: bool, centre: np.ndarray, pull: float
 ) -> Projection:
     """Return the least-squares problem of each row of `X` on `patterns` (R, cells)."""
-    stacked = patterns[None]
-    gram = stacked @ stacked.mT
-    grams, cross = gram[:, None], times(stacked, X.T)
-    if np.isnan(cross).any():
-        values, observed = _separate(X)
-        grams, cross = _unpair(times(_pairs(stacked), observed.T), len(patterns)), times(stacked, values.T)
-        grams, cross = _damped(gram, grams, cross, centre[None], np.array([pull]))
+    rank, stacked = len(patterns), patterns[None]
+    gram, cross = stacked @ stacked.mT, times(stacked, X.T)
+    gapped, grams = np.flatnonzero(np.isnan(cross[0, 0])), gram[:, None]
+    if len(gapped):
+        values, observed = _separate(X[gapped])
+        own, grams = _unpair(times(_pairs(stacked), observed.T), rank), grams.repeat(len(X), axis=1)
+        grams[:, gapped], cross[..., gapped] = _damped(
+            gram, own, times(stacked, values.T), centre[None], np.array([pull])
+        )
 
-    def weights(changes: np.ndarray) -> np.ndarray:
-        allowed = np.ones(cross.shape[1:], dtype=bool)
-        sums = np.ascontiguousarray(cross + changes)
-        return solve_levels(grams.repeat(len(changes), axis=0), sums, allowed, nonneg)
+    def solve(sums: np.ndarray) -> np.ndarray:
+        allowed = np.ones(sums.shape[1:], dtype=bool)
+        return solve_levels(grams.repeat(len(sums), axis=0), np.ascontiguousarray(sums), allowed, nonneg)
 
-    return Projection(patterns, weights)
+    if nonneg:
+        return Projection(patterns, lambda changes: solve(cross + changes))
+    # Free weights are linear in the sums, so one solve for each sum serves all changes.
+    intact, slopes = solve(cross), solve(np.eye(rank)[..., None].repeat(grams.shape[1], axis=2))
+    if len(gapped):
+        return Projection(patterns, lambda changes: intact + np.einsum("mqn,qrn->mrn", changes, slopes))
+    return Projection(slopes[..., 0].T @ patterns, lambda changes: intact + changes)
 
 
 class Incomplete(Problem):

@@ -1,7 +1,6 @@
 """The component weights of test samples that took a block of levels from other test samples."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -20,7 +19,7 @@ def passed_on(values: Values, cycle: np.ndarray) -> Values:
 
     A ragged slice takes the rows of the next one, stretched to its own length.
     """
-    following = np.roll(cycle, -1)[np.argsort(cycle)]
+    following = _following(cycle)
     if not isinstance(values, np.ndarray):
         return [_stretched(values[other], own) for own, other in zip(values, following, strict=True)]
     gaps = np.isnan(values)
@@ -33,6 +32,10 @@ def passed_on(values: Values, cycle: np.ndarray) -> Values:
         waiting = np.where(gaps[sample], waiting, values[sample])
     taken[gaps] = np.nan
     return taken
+
+
+def _following(cycle: np.ndarray) -> np.ndarray:
+    return np.roll(cycle, -1)[np.argsort(cycle)]
 
 
 def _stretched(other: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -54,7 +57,7 @@ def swaps(fit: Fit, values: Values, axis: int, members: csr_array) -> Callable[[
     projection = model.projection(test.reshape(len(test), -1)) if isinstance(test, np.ndarray) else None
     if projection is not None:
         quickly = _by_sums(np.asarray(test), axis, members, projection)
-        if _agrees(quickly, test, axis, members, model):
+        if _agrees(quickly, test, axis, members, fit):
             return quickly
     return _plainly(test, axis, members, model.transform)
 
@@ -85,25 +88,34 @@ def _by_sums(
     patterns = np.moveaxis(projection.patterns.reshape(-1, *test.shape[1:]), axis + 1, 0)
     patterns = patterns.reshape(n_levels, n_sums, -1)
 
-    def terms(values: Values) -> np.ndarray:
-        cells = np.moveaxis(np.nan_to_num(values), axis + 1, 0).reshape(n_levels, len(test), -1)
-        return (members @ (patterns @ cells.mT).reshape(n_levels, -1)).reshape(-1, n_sums, len(test))
+    def terms(cells: np.ndarray, levels: slice | np.ndarray) -> np.ndarray:
+        sums = patterns[levels] @ cells.mT
+        return (members[:, levels] @ sums.reshape(-1, n_sums * len(test))).reshape(-1, n_sums, len(test))
 
-    own, has_gaps = terms(test), np.isnan(test).any()
+    cells = np.moveaxis(test, axis + 1, 0).reshape(n_levels, len(test), -1)
+    # A level without gaps passes its terms on as they are, and only the others are summed afresh.
+    gapped = np.flatnonzero(np.isnan(cells).reshape(n_levels, -1).any(axis=1))
+    partial = cells[gapped].swapaxes(0, 1)
+    whole = np.setdiff1d(np.arange(n_levels), gapped, assume_unique=True) if len(gapped) else slice(None)
+    own = terms(cells[whole], whole)
 
     def run(cycle: np.ndarray) -> Swaps:
-        others = terms(passed_on(test, cycle)) if has_gaps else np.asarray(passed_on(own.T, cycle)).T
+        changes = own.take(_following(cycle), axis=2)
+        changes -= own
+        if len(gapped):
+            moved = passed_on(partial, cycle) - partial
+            changes += terms(np.where(moved == moved, moved, 0).swapaxes(0, 1), gapped)
         for part in chunks(len(own), max(BLOCK_CELLS // (len(test) * n_sums**2), 1)):
-            yield part, projection.weights(others[part] - own[part])
+            yield part, projection.weights(changes[part])
 
     return run
 
 
 def _agrees(
-    quickly: Callable[[np.ndarray], Swaps], test: Values, axis: int, members: csr_array, model: Any
+    quickly: Callable[[np.ndarray], Swaps], test: Values, axis: int, members: csr_array, fit: Fit
 ) -> bool:
     """Compare the shortcut with the model's own `transform`, on the block that it says moves most."""
-    cycle, intact = np.arange(len(test)), model.transform(test).T
+    cycle, intact, model = np.arange(len(test)), fit.test_weights, fit.features.model
     part, weights = next(quickly(cycle))
     block = int(np.abs(weights - intact).sum(axis=(1, 2)).argmax())
     plain = next(_plainly(test, axis, members[part][[block]], model.transform)(cycle))[1][0]
