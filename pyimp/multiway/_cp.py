@@ -15,6 +15,8 @@ COMPRESS_FROM = 100_000
 # A longer mode is left as it is, since its eigenvectors would cost more than they save.
 LONGEST_COMPRESSED = 1000
 
+Total = float | np.ndarray  # The data's sum of squares, or that of each start's own filled data.
+
 
 def khatri_rao(factors: list[np.ndarray]) -> np.ndarray:
     """Return each component's outer product over the modes, flattened along the last axis."""
@@ -45,7 +47,7 @@ def product_without(matrices: list[np.ndarray], skip: int) -> np.ndarray:
     return functools.reduce(np.multiply, matrices[:skip] + matrices[skip + 1 :])
 
 
-def _error(total: float, gram: np.ndarray, cross: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _error(total: Total, gram: np.ndarray, cross: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.maximum(total + ((gram @ weights - 2 * cross) * weights).sum(axis=(1, 2)), 0)
 
 
@@ -56,7 +58,7 @@ def current_weights(factors: list[np.ndarray], last: Starts) -> list[np.ndarray]
 
 def sweep_complete(
     data: list[tuple[slice, np.ndarray]] | np.ndarray,
-    total: float,
+    total: Total,
     modes: list[Mode],
     factors: list[np.ndarray],
     last: Starts,
@@ -102,19 +104,20 @@ class Complete(Problem):
         return *sweep_complete(self._data, self.total, self.modes, factors, last, self.bases), last.bases
 
     def compressed(self) -> Problem:
-        core, bases = compress(self.X, range(self.X.ndim - 1), self.modes[0].rank)
+        core, bases = compress(self.X, self.modes[0].rank)
         return Complete(core, self.modes, self.total, bases) if bases else self
 
 
-def compress(X: np.ndarray, modes: range, rank: int) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """Return the core of `X` on the leading singular vectors of those `modes` that repay it, and these.
+def compress(X: np.ndarray, rank: int, uses: int = 1) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """Return the core of `X` on the leading singular vectors of the modes that repay it, and these.
 
-    It keeps 2R + 2 of them, as R alone can miss the optimum.
+    It keeps 2R + 2 of them, as R alone can miss the optimum. A cell costs a sweep `uses` times what it
+    costs Parafac's.
     """
     kept, core, bases = 2 * rank + 2, X, {}
-    for m in reversed(modes):
+    for m in reversed(range(X.ndim - 1)):
         shape, scatter = core.shape[1:], 0
-        if X.size < COMPRESS_FROM or not 2 * kept <= shape[m] <= LONGEST_COMPRESSED:
+        if uses * X.size < COMPRESS_FROM or not 1.5 * kept <= shape[m] <= LONGEST_COMPRESSED:
             continue
         after = math.prod(shape[m + 1 :])
         for _, block in blocks(core):

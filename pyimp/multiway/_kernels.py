@@ -68,35 +68,37 @@ def solve_levels(gram: np.ndarray, cross: np.ndarray, allowed: np.ndarray, nonne
 
 
 @vector_kernel
-def orthonormalise(stack: np.ndarray) -> None:
-    """Replace each (R, n) matrix USV' of `stack` by UV', leaving out singular values that are 0.
+def orthonormalise(stack: np.ndarray, edges: np.ndarray, order: np.ndarray) -> None:
+    """Replace each matrix USV' of `stack` (rows, starts, R) by UV', leaving out singular values that are 0.
 
-    One-sided Jacobi rotations, with one matrix in each vector lane. The R extra columns collect U'.
+    The matrices lie between `edges`, and `order` lists them from the tallest. One-sided Jacobi rotations
+    work on matrices of like height together, one in each vector lane. The R extra rows collect V.
     """
-    count, rank, n = stack.shape
-    work = np.zeros((rank, n + rank, LANES))
+    _, count, rank = stack.shape
     first, second, inner = np.empty(LANES), np.empty(LANES), np.empty(LANES)
-    for begin in range(0, count, LANES):
-        lanes = min(LANES, count - begin)
-        for k in range(lanes):
+    tops, heights, starts = np.empty(LANES, np.int64), np.empty(LANES, np.int64), np.empty(LANES, np.int64)
+
+    def settle(n: int, used: int, lanes: int) -> None:
+        work = np.zeros((rank + 1, n + rank, lanes))
+        for k in range(used):
+            own = stack[tops[k] : tops[k] + heights[k], starts[k]]
             for r in range(rank):
-                for i in range(n):
-                    work[r, i, k] = stack[begin + k, r, i]
-                for q in range(rank):
-                    work[r, n + q, k] = 1.0 if q == r else 0.0
+                for i in range(len(own)):
+                    work[r, i, k] = own[i, r]
+                work[r, n + r, k] = 1.0
         for _ in range(40):
             unsettled = 0
             for r in range(rank):
                 for q in range(r):
-                    for k in range(LANES):
+                    for k in range(lanes):
                         first[k] = second[k] = inner[k] = 0.0
                     for i in range(n):
-                        for k in range(LANES):
+                        for k in range(lanes):
                             x, y = work[q, i, k], work[r, i, k]
                             first[k] += x * x
                             second[k] += y * y
                             inner[k] += x * y
-                    for k in range(LANES):
+                    for k in range(lanes):
                         total = first[k] + second[k] + 1e-300
                         a, b, c = first[k] / total, second[k] / total, inner[k] / total
                         unsettled += c * c > 1e-18 * a * b + 1e-58
@@ -105,36 +107,58 @@ def orthonormalise(stack: np.ndarray) -> None:
                         first[k] = 1 / np.sqrt(1 + tangent * tangent)
                         second[k] = first[k] * tangent
                     for i in range(n + rank):
-                        for k in range(LANES):
+                        for k in range(lanes):
                             x, y = work[q, i, k], work[r, i, k]
                             work[q, i, k] = first[k] * x - second[k] * y
                             work[r, i, k] = second[k] * x + first[k] * y
             if unsettled == 0:
                 break
-        for k in range(LANES):
+        for k in range(lanes):
             second[k] = 0.0
         for r in range(rank):
             for i in range(n):
-                for k in range(LANES):
+                for k in range(lanes):
                     second[k] += work[r, i, k] * work[r, i, k]
         for r in range(rank):
-            for k in range(LANES):
+            for k in range(lanes):
                 first[k] = 0.0
             for i in range(n):
-                for k in range(LANES):
+                for k in range(lanes):
                     first[k] += work[r, i, k] * work[r, i, k]
             for q in range(rank):
-                for k in range(LANES):
-                    work[r, n + q, k] *= 1 / np.sqrt(first[k]) if first[k] > 1e-28 * second[k] else 0.0
-        for q in range(rank):
-            for i in range(n):
-                for k in range(LANES):
-                    inner[k] = 0.0
-                for r in range(rank):
-                    for k in range(LANES):
-                        inner[k] += work[r, n + q, k] * work[r, i, k]
                 for k in range(lanes):
-                    stack[begin + k, q, i] = inner[k]
+                    work[r, n + q, k] *= 1 / np.sqrt(first[k]) if first[k] > 1e-28 * second[k] else 0.0
+        for i in range(n):
+            for q in range(rank):
+                for k in range(lanes):
+                    work[rank, q, k] = 0.0
+                for r in range(rank):
+                    for k in range(lanes):
+                        work[rank, q, k] += work[r, n + q, k] * work[r, i, k]
+            for q in range(rank):
+                for k in range(lanes):
+                    work[q, i, k] = work[rank, q, k]
+        for k in range(used):
+            own = stack[tops[k] : tops[k] + heights[k], starts[k]]
+            for r in range(rank):
+                for i in range(len(own)):
+                    own[i, r] = work[r, i, k]
+
+    place = start = 0
+    while place < len(order):
+        lanes, n = 0, edges[order[place] + 1] - edges[order[place]]
+        while lanes < LANES and place < len(order):
+            tops[lanes], starts[lanes] = edges[order[place]], start
+            heights[lanes] = edges[order[place] + 1] - tops[lanes]
+            if 2 * heights[lanes] + 16 < n:
+                break
+            lanes += 1
+            place, start = (place, start + 1) if start + 1 < count else (place + 1, 0)
+        # A constant width compiles to much faster loops.
+        if lanes > LANES // 4:
+            settle(n, lanes, LANES)
+        else:
+            settle(n, lanes, lanes)
 
 
 @kernel

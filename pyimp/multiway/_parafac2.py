@@ -14,7 +14,8 @@ from pyimp.multiway._constrained.placing import Placer
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._observed import damping
-from pyimp.multiway._slices import PROJECTION_CODES, Slices, Stack, free_rows
+from pyimp.multiway._slices import Slices
+from pyimp.multiway._stack import PROJECTION_CODES, Stack, free_rows
 
 
 class Parafac2(Alternating):
@@ -79,21 +80,22 @@ class Parafac2(Alternating):
         first = self._constraints(samples)["A"]
         modes = [_g_mode(first, settings.rank), *self._modes(samples)]
         total, cells = sum_of_squares(X if isinstance(X, np.ndarray) else np.concatenate(X))
-        problem = Slices(Stack.of(X, first), modes, total, {})
+        stack = Stack.of(X, first)
+        problem = Slices(stack.shortened(), stack, modes, total, {})
         best = self._solve(problem, settings)
         factors = problem.split(best.weights[0])
         error = problem.error(factors, best.bases[0])
         factors, bases = _arrange(first, modes, factors, best.bases[0], settings.standardise)
         self._record(modes, factors, assess(problem.rotated(factors, bases), factors)[1])
-        self.projections_ = [basis.T[: len(each)].copy() for basis, each in zip(bases, X, strict=True)]
-        freedom = {"A": _row_freedom(X, first, modes[0], bases)}
+        self.projections_ = [each.copy() for each in stack.lengthened(problem.stack.split(bases))]
+        freedom = {"A": _row_freedom(X, first, modes[0], self.projections_)}
         freedom |= {mode.name: mode.freedom(each) for mode, each in zip(modes[1:], factors[1:], strict=True)}
         self._record_fit(error, total, cells, freedom)
         self.row_constraint_ = Constraint(
             first.code, df=first.df, degree=first.degree, intercept=first.intercept
         )
         unexplained = error / total if self.solver == "auto" else 0.0
-        self.damping_ = float(damping(settings.rank, problem.stack.values[0].size, unexplained))
+        self.damping_ = float(damping(settings.rank, problem.cells, unexplained))
 
     def _project(self, X: Values) -> np.ndarray:
         _check_rows(X, self.row_constraint_, self._n_features_out)
@@ -163,14 +165,14 @@ def _arrange(
         ]
     G, *others = arrange(modes, factors, standardise, signed)
     if orthogonal:
-        return [np.eye(rank), *others], G @ bases
+        return [np.eye(rank), *others], bases @ G.T
     turn = polar(G) if standardise and not modes[0].labelled else np.eye(rank)
-    return [G @ turn.T, *others], turn @ bases
+    return [G @ turn.T, *others], bases @ turn.T
 
 
-def _row_freedom(X: Values, first: Constraint, G: Mode, bases: np.ndarray) -> int:
+def _row_freedom(X: Values, first: Constraint, G: Mode, bases: list[np.ndarray]) -> int:
     """Count the free entries of the projections, and those of G'G."""
     pairs = G.rank * (G.rank + 1) // 2
     if first.code == "ortnon":
-        return int(np.count_nonzero(bases) - np.count_nonzero(bases.any(axis=2))) + G.rank
+        return int(sum(np.count_nonzero(each) - each.any(axis=0).sum() for each in bases)) + G.rank
     return int((free_rows(X, first) * G.rank - pairs).sum()) + (pairs if G.fixed is None else G.rank)

@@ -24,6 +24,8 @@ FEW_RESTARTS, RESTARTS = 2, 20
 # The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
 FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
+# Up to this share of missing cells, starts are compared on data that are filled with a first guess.
+FEW_GAPS = 0.02
 # TensorLy copies the data several times, which only an array up to this size can afford.
 LARGEST_HANDED_OVER = 2**23
 

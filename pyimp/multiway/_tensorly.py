@@ -81,6 +81,9 @@ class _Handover:
         self.lacks = [what for what, is_needed in lacks.items() if is_needed]
         if gaps is not None:
             solver.mask, self.data = 1.0 - gaps, np.nan_to_num(self.data)
+        if is_sliced:
+            self.data = problem.stack.split(self.data)
+            solver.mask = None if gaps is None else problem.stack.split(solver.mask)
 
     def run(self, **options: Any) -> Starts | None:
         """Let a copy of the solver iterate until it stops. Return None if it breaks down."""
@@ -94,7 +97,7 @@ class _Handover:
         weights = np.hstack([*factors[:-1], factors[-1] * tensor.weights[:, None]])
         norms = np.r_[np.inf, np.inf, solver.errors_]  # Of the residuals, as shares of the data's.
         converged = len(norms) > 3 and abs(norms[-2] - norms[-1]) < solver.tol
-        bases = np.array(tensor.projections).mT if hasattr(tensor, "projections") else np.empty(0)
+        bases = np.concatenate(tensor.projections) if hasattr(tensor, "projections") else np.empty(0)
         state = weights, self.total * norms[-1] ** 2, len(norms) - 2 or solver.n_iter_max, converged, bases
         return Starts(*(np.array([each]) for each in state)) if np.isfinite(weights).all() else None
 

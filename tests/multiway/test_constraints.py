@@ -8,7 +8,7 @@ from scipy.interpolate import make_lsq_spline
 from pyimp.multiway import Constraint, Parafac, Parafac2
 from pyimp.multiway._constrained.codes import INGREDIENTS, ORDER_FREE_CODES
 from pyimp.multiway._constrained.modes import Mode
-from pyimp.multiway._slices import PROJECTION_CODES
+from pyimp.multiway._stack import PROJECTION_CODES
 from tests.multiway.data import model_of, parafac2_data, parafac_data, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")

@@ -35,22 +35,24 @@ def test_a_singular_system_still_gets_the_best_fit(nonneg):
     assert_allclose(X @ found, y)
 
 
-@given(seeds, st.integers(1, 6), st.integers(0, 9), st.sampled_from([1e-120, 1.0, 1e120]))
+@given(seeds, st.integers(1, 6), st.integers(0, 60), st.sampled_from([1e-120, 1.0, 1e120]))
 def test_orthonormalising_equals_the_polar_factor_from_the_svd(seed, rank, extra, unit):
-    stack = np.random.default_rng(seed).normal(size=(70, rank, rank + extra)) * unit
-    wanted = polar(stack)
+    rng = np.random.default_rng(seed)
+    edges = np.cumsum([0, *rng.integers(rank, rank + extra + 1, 30)])
+    stack = rng.normal(size=(edges[-1], 3, rank)) * unit
+    wanted = np.hstack([polar(each) for each in np.split(stack.swapaxes(0, 1), edges[1:-1], axis=1)])
 
-    orthonormalise(stack)
+    orthonormalise(stack, edges, np.argsort(-np.diff(edges)))
 
-    assert_allclose(stack, wanted, atol=1e-10)
+    assert_allclose(stack.swapaxes(0, 1), wanted, atol=1e-10)
 
 
 def test_orthonormalising_leaves_out_null_directions():
-    stack = np.array([[[3.0, 4, 0], [6, 8, 0]], np.zeros((2, 3))])
+    stack = np.array([[3.0, 6], [4, 8], [0, 0], [0, 0], [0, 0]])[:, None]
 
-    orthonormalise(stack)
+    orthonormalise(stack, np.array([0, 3, 5]), np.arange(2))
 
-    assert_allclose(stack, [np.outer([1, 2], [3, 4, 0]) / np.sqrt(125), np.zeros((2, 3))], atol=1e-14)
+    assert_allclose(stack[:, 0], np.outer([3, 4, 0, 0, 0], [1, 2]) / np.sqrt(125), atol=1e-14)
 
 
 @given(seeds, st.integers(2, 15), st.sampled_from([0.0, -np.inf]))

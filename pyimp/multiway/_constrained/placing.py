@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyimp.multiway._constrained.modes import divide, keep_best_component, polar
+from pyimp.multiway._constrained.modes import divide
 from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._slices import Stack, lift
+from pyimp.multiway._slices import disjoint_bases, lift
+from pyimp.multiway._stack import Stack
 
 NEWTON_STEPS, MEAN_STEPS, FILLING_STEPS = 200, 20, 500
 
@@ -23,60 +24,66 @@ class Placer:
 
     def place(self, stack: Stack) -> np.ndarray:
         """Return the (samples, R) weights."""
-        weights = self._afresh(stack, stack.values)
+        weights = self._afresh(stack)
         if stack.gaps is not None:
-            incomplete = np.flatnonzero(stack.gaps.any(axis=(1, 2)))
+            incomplete = np.bincount(stack.missing[0], minlength=len(stack)) > 0
             weights[incomplete] = self._around_gaps(stack[incomplete])
         return weights
 
     def _around_gaps(self, stack: Stack) -> np.ndarray:
         """Fill and solve in turn. The mean sample fills first, so what the data leave open stays typical."""
-        filled, moving = stack.values, np.arange(len(stack.values))
+        close = 1e-6 * np.maximum.reduceat(np.abs(stack.values).max(axis=1), stack.edges[:-1])
+        stack, moving = stack.shortened(), np.arange(len(stack))
+        # A first guess of too low a rank would never gain the components that it lacks, so it is ruffled.
+        samples, rows, columns = stack.missing
+        stack.values[rows, columns] += close[samples] * np.sin(
+            (rows - stack.edges[samples]) ** 2 * columns + 1
+        )
         for _ in range(MEAN_STEPS):
-            filled = self._refill(stack, filled, np.tile(self.centre, (len(moving), 1)))
-        weights = self._afresh(stack, filled)
+            self._refill(stack, np.tile(self.centre, (len(stack), 1)))
+        weights = self._afresh(stack)
         for _ in range(FILLING_STEPS):
-            before, filled = filled, self._refill(stack, filled, weights[moving])
+            going = self._refill(stack, weights[moving]) > close[moving]
             if stack.disjoint:
-                weights[moving] = self._afresh(stack, filled)
+                weights[moving] = self._afresh(stack)
             else:
-                scores = self._scores(stack, filled, self.patterns)
-                weights[moving] = self._newton(scores, weights[moving], 2)[0]
-            going = np.abs(filled - before).max(axis=(1, 2)) > 1e-6 * np.abs(filled).max(axis=(1, 2))
-            moving, stack, filled = moving[going], stack[going], filled[going]
-            if not len(moving):
+                weights[moving] = self._newton(self._scores(stack), weights[moving], 2)[0]
+            if not going.any():
                 break
+            if not going.all():
+                moving, stack = moving[going], stack[going]
         return weights
 
-    def _refill(self, stack: Stack, filled: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        assert stack.gaps is not None
-        guess = weights + self.pull * (self.centre - weights)
-        models = self._projections(stack, filled, weights) @ (self.G * guess[:, None]) @ self.patterns
-        return np.where(stack.gaps, models, filled)
-
-    def _scores(self, stack: Stack, data: np.ndarray, patterns: np.ndarray) -> np.ndarray:
-        scores = data @ patterns.T
-        return scores if stack.curves is None else stack.curves.mT @ scores
-
-    def _disjoint(self, data: np.ndarray) -> np.ndarray:
-        """Return P diag(c), which has a closed form when P is non-negative."""
-        sizes = (self.patterns**2).sum(axis=1, keepdims=True)
-        return keep_best_component(self.patterns @ data.mT, sizes).mT
-
-    def _projections(self, stack: Stack, data: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _refill(self, stack: Stack, weights: np.ndarray) -> np.ndarray:
+        """Fill the gaps of `stack` in place, and return each slice's largest change."""
         if stack.disjoint:
-            scaled = self._disjoint(data)
-            return divide(scaled, np.linalg.norm(scaled, axis=1, keepdims=True))
-        bases = polar(self._scores(stack, data, self.patterns) * lift(weights, axis=1)[:, None] @ self.G.T)
-        return bases if stack.curves is None else stack.curves @ bases
+            bases = self._disjoint(stack)[0]
+        else:
+            bases = stack.nearest_bases(stack.times(self._models(lift(weights, axis=1))))
+        filling = stack.at_gaps(bases, self._models(weights + self.pull * (self.centre - weights)))[:, 0]
+        (samples, rows, columns), largest = stack.missing, np.zeros(len(stack))
+        np.maximum.at(largest, samples, np.abs(filling - stack.values[rows, columns]))
+        stack.values[rows, columns] = filling
+        return largest
 
-    def _afresh(self, stack: Stack, data: np.ndarray) -> np.ndarray:
+    def _models(self, weights: np.ndarray) -> np.ndarray:
+        return (self.G * weights[:, None] @ self.patterns)[:, None]
+
+    def _scores(self, stack: Stack) -> np.ndarray:
+        """Return each slice times B, turned onto R rows."""
+        scores = stack.values @ self.patterns.T
+        return stack.turned(stack.nearest_bases(scores[:, None].copy()), scores)[:, 0]
+
+    def _disjoint(self, stack: Stack) -> tuple[np.ndarray, np.ndarray]:
+        return disjoint_bases(stack, (stack.values @ self.patterns.T)[:, None], self.patterns[None])
+
+    def _afresh(self, stack: Stack) -> np.ndarray:
         """Take the better of two starts: the mean sample, and the size of each pattern in the slice."""
         if stack.disjoint:
-            return np.linalg.norm(self._disjoint(data), axis=1)
-        sizes = np.linalg.norm(self._scores(stack, data, np.linalg.pinv(self.patterns).T), axis=1)
+            return self._disjoint(stack)[1][:, 0]
+        scores, inverse = self._scores(stack), np.linalg.pinv(self.patterns)
+        sizes = np.linalg.norm(scores @ (inverse.T @ inverse), axis=1)
         starts = [divide(sizes, np.linalg.norm(self.G, axis=0)), np.broadcast_to(self.centre, sizes.shape)]
-        scores = self._scores(stack, data, self.patterns)
         weights, losses = self._newton(np.concatenate([scores, scores]), np.vstack(starts), NEWTON_STEPS)
         (first, second), (loss, other) = np.split(weights, 2), np.split(losses, 2)
         return np.where((other < loss - 1e-12 * np.abs(loss))[:, None], second, first)
@@ -86,8 +93,7 @@ class Placer:
 
         Full caution drops the nuclear norm's curvature, and is the alternating step, which cannot fail.
         """
-        scores, weights = np.asarray(np.linalg.qr(scores, mode="r")), weights.copy()
-        gram = (self.G.T @ self.G) * (self.patterns @ self.patterns.T)
+        weights, gram = weights.copy(), (self.G.T @ self.G) * (self.patterns @ self.patterns.T)
         losses, slopes, bends = self._expand(scores, weights, gram)
         caution, moving = np.zeros(len(weights)), np.arange(len(weights))
         for _ in range(steps):
