@@ -159,39 +159,3 @@ def orthonormalise(stack: np.ndarray, edges: np.ndarray, order: np.ndarray) -> N
             settle(n, lanes, LANES)
         else:
             settle(n, lanes, lanes)
-
-
-@kernel
-def fit_unimodal(rows: np.ndarray, low: int, high: int, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Fit each row by values >= `floor` that rise up to a turn in low..high and fall from the next level.
-
-    Returns the best fits, and the squared error of every turn. One pass of pooling adjacent violators
-    from each end gives the isotonic fit of all prefixes and suffixes (Stout 2008).
-    """
-    count, m = rows.shape
-    fits, errors = np.empty((count, m)), np.zeros((count, m))
-    mean, size, gain = np.empty((2, m)), np.empty((2, m), np.int64), np.empty(m)
-    for k in range(count):
-        for side in range(2):
-            squares = 0.0
-            for i in range(m):
-                total, width = rows[k, m - 1 - i if side else i], 1
-                squares += total * total
-                while width <= i and mean[side, i - width] * width >= total:
-                    total += mean[side, i - width] * size[side, i - width]
-                    width += size[side, i - width]
-                mean[side, i], size[side, i] = total / width, width
-                value = max(total / width, floor)
-                gain[i] = value * (2 * total - value * width) + (gain[i - width] if width <= i else 0.0)
-                if side == 0 or i < m - 1:
-                    errors[k, m - 2 - i if side else i] += squares - gain[i]
-        turn = low
-        for i in range(low, high + 1):
-            turn = i if errors[k, i] < errors[k, turn] else turn
-        for side in range(2):
-            end = m - 2 - turn if side else turn
-            while end >= 0:
-                for i in range(end - size[side, end] + 1, end + 1):
-                    fits[k, m - 1 - i if side else i] = max(mean[side, end], floor)
-                end -= size[side, end]
-    return fits, errors

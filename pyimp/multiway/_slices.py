@@ -29,7 +29,7 @@ def _slice_models(factors: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
 
 
 def disjoint_bases(stack: Stack, cross: np.ndarray, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best non-negative projections, and the sample weights (samples, starts, R) that go with them.
+    """Return the best non-negative projections, and their sample weights (samples, starts, R).
 
     `cross` holds the products of the rows with `patterns` (starts, R, columns).
     """

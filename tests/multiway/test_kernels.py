@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import null_space
 from scipy.optimize import isotonic_regression, nnls
 
+from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._constrained.modes import polar
-from pyimp.multiway._kernels import fit_unimodal, orthonormalise, solve_levels
+from pyimp.multiway._constrained.shapes import Shape
+from pyimp.multiway._kernels import orthonormalise, solve_levels
 
 seeds = st.integers(0, 10**6)
 
@@ -68,7 +71,33 @@ def test_unimodal_fits_equal_two_isotonic_regressions_at_the_best_turn(seed, siz
     )
     wanted = ((curves - y) ** 2).sum(axis=1)
 
-    fits, errors = fit_unimodal(y[None], 0, size - 1, floor)
+    shape = Shape(Constraint("uninon" if floor == 0 else "unimod"), np.ones(size, bool), (0, size - 1))
 
-    assert_allclose(errors[0], wanted, atol=1e-12)
-    assert_allclose(fits[0], curves[wanted.argmin()], atol=1e-12)
+    assert_allclose(shape.project(y[None])[0], curves[wanted.argmin()], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "code", [code for code, parts in INGREDIENTS.items() if set(parts) - set("N") and "O" not in parts]
+)
+@settings(max_examples=40)
+@given(seeds, st.integers(2, 30), st.sampled_from([1, 0.8]), st.sampled_from([0, 3, 30]))
+def test_a_shape_is_the_best_of_scipys_projections_on_the_cone_of_each_peak(code, seed, size, share, reach):
+    rng, parts, eye = np.random.default_rng(seed), INGREDIENTS[code], np.eye(size)
+    y, allowed = rng.normal(size=size).cumsum() + rng.normal(size=size), rng.random(size) < share
+    allowed[centre := rng.integers(size)] = True
+    low, high = max(centre - reach, 0), min(centre + reach, size - 1)
+    shape = Shape(Constraint(code), allowed, (int(low), int(high)))
+    ties = [np.zeros(size), *eye[~allowed], *[eye[0] - eye[-1]] * ("P" in parts)]
+    basis = shape.basis if "S" in parts else null_space(ties)
+    errors = []
+    for peak in range(low, high + 1) if "U" in parts else [size - 1]:
+        steps = np.diff(eye, axis=0) * np.where(np.arange(size - 1) < peak, 1, -1)[:, None]
+        cone = (np.vstack([steps * shape.ordered, eye * ("N" in parts)]) @ basis).T
+        cone[np.abs(cone) < 1e-13] = 0
+        gain = nnls(cone, -y @ basis, maxiter=10**4)[1] ** 2 if basis.size else 0
+        errors.append(y @ y - gain)
+
+    fit = shape.project(y[None])[0]
+
+    assert_allclose(((fit - y) ** 2).sum(), min(errors), atol=1e-9 * y @ y)
+    assert_allclose(basis @ (fit @ basis), fit, atol=1e-10)

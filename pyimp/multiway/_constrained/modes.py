@@ -12,7 +12,7 @@ from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._constrained.shapes import Shape
 from pyimp.multiway._kernels import solve_levels
 
-WARM_PASSES, EXACT_PASSES = 1, 1000
+EXACT_PASSES = 1000
 
 
 def polar(matrices: np.ndarray) -> np.ndarray:
@@ -41,8 +41,8 @@ def per_level(grams: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class Mode:
     """The weights of one mode under one constraint, checked against the mode's size.
 
-    With `exact`, shapes are solved to convergence from 0 in every sweep, as R does. Otherwise two
-    passes improve the last sweep's weights, which reaches the same fixed points for far less.
+    With `exact`, shapes are solved to convergence from 0 in every sweep, as R does. Otherwise one
+    pass improves the last sweep's weights, which reaches the same fixed points for far less.
     """
 
     def __init__(self, name: str, constraint: Constraint, size: int, rank: int, exact: bool = False) -> None:
@@ -61,10 +61,10 @@ class Mode:
         disjoint = self.parts == "ON" and self.fixed is None
         self.traps_starts = disjoint or (self.signed_shape and (self.labelled or not self.nonneg))
         self.plain = self.parts in ("", "N") and structure is None
-        self._peaks = self._peak_ranges()
+        self._peaks, self._off_diagonal = self._peak_ranges(), 1 - np.eye(rank)
         if "O" in self.parts and structure is not None and self.allowed.sum(axis=0).max() > 1:
             raise self._error("is orthogonal, so its structure may give each level to one component only")
-        if self.shaped and any(each.basis is not None and not each.basis.size for each in self.shapes):
+        if self.shaped and not all(each.dimension for each in self.shapes):
             raise self._error(f"has too few levels for {constraint.code!r}. Choose another code")
 
     def _error(self, problem: str) -> ValueError:
@@ -110,7 +110,7 @@ class Mode:
     @property
     def dimension(self) -> int:
         """The number of coefficients of one component."""
-        return self.size if self._basis is None else self._basis.shape[1]
+        return self.shapes[0].dimension if self.shaped and not self.labelled else self.size
 
     def first_weights(self, source: RandomSource) -> np.ndarray:
         """Return the (R, levels) weights that a start begins with, drawing only if none are given."""
@@ -160,11 +160,12 @@ class Mode:
         basis = self._basis
         if self.orthonormal:
             return polar(cross) if basis is None else polar(cross @ basis) @ basis.T
-        if basis is not None and not self.signed_shape:
-            return self._by_level(gram[:, None], cross, False) @ basis @ basis.T
+        if not (self.signed_shape or self.labelled):
+            free = self._by_level(gram[:, None], cross, False)
+            return self.shapes[0].project(free.reshape(-1, self.size)).reshape(free.shape)
         if self.exact and grams is None:
             return self._backfit(gram, cross, np.zeros(cross.shape), EXACT_PASSES)
-        return self._backfit(gram, cross, current.copy(), WARM_PASSES)
+        return self._backfit(gram, cross, current, 1)
 
     def _by_level(self, grams: np.ndarray, cross: np.ndarray, nonneg: bool) -> np.ndarray:
         return solve_levels(np.ascontiguousarray(grams), np.ascontiguousarray(cross), self.allowed, nonneg)
@@ -172,18 +173,18 @@ class Mode:
     def _backfit(self, gram: np.ndarray, cross: np.ndarray, weights: np.ndarray, passes: int) -> np.ndarray:
         """Fit each component in turn to what the others leave."""
         sizes = gram.diagonal(axis1=1, axis2=2)[..., None]
-        gram, cross = divide(gram, sizes), divide(cross, sizes)
+        others, cross = divide(gram, sizes) * self._off_diagonal, divide(cross, sizes)
         # Where R backfits too, its stopping rule is used; elsewhere it finds the exact optimum.
         tol = 1e-10 if "U" in self.parts or self.labelled else 1e-24
-        moving = np.arange(len(weights))
+        rows, moving = weights.copy(), np.arange(len(weights))
         for _ in range(passes):
-            before = weights[moving]
-            rows, others, wanted = before.copy(), gram[moving], cross[moving]
             for r, shape in enumerate(self.shapes):
-                rest = (others[:, r, None] @ rows)[:, 0] - others[:, r, r, None] * rows[:, r]
-                rows[:, r] = shape.project(wanted[:, r] - rest)
-            weights[moving] = rows
-            moving = moving[((rows - before) ** 2).sum(axis=(1, 2)) > tol * (before**2).sum(axis=(1, 2))]
+                rows[:, r] = shape.project(cross[:, r] - (others[:, r, None] @ rows)[:, 0])
+            if passes == 1:
+                return rows
+            before, weights[moving] = weights[moving], rows
+            going = ((rows - before) ** 2).sum(axis=(1, 2)) > tol * (before**2).sum(axis=(1, 2))
+            moving, rows, others, cross = moving[going], rows[going], others[going], cross[going]
             if not len(moving):
                 break
         return weights
