@@ -3,6 +3,7 @@
 from pyimp._input.long import LongTable
 from pyimp.simulate import Simulation, simcpfa
 from pyimp.workflow import _wilks as _wilks  # It registers itself with wilks_importance.
+from pyimp.workflow._components import SAME_COMPONENT as SAME_COMPONENT
 from pyimp.workflow._components import Alignment as Alignment
 from pyimp.workflow._components import align_components as align_components
 from pyimp.workflow._cpfa import cpfa

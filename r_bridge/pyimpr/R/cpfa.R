@@ -8,8 +8,8 @@
 #'
 #' @section Differences from the package cpfa:
 #' By default `nfac` is chosen from the data, splits and folds are stratified, fits converge more tightly,
-#' Parafac2's sample weights are non-negative, and components are aligned. `r_compatible = TRUE` follows cpfa's splits, folds, starts and
-#' stopping rule, which reproduces its results with PLR and RDA; the other four methods agree in
+#' Parafac2's sample weights are non-negative, and components are aligned. `r_compatible = TRUE` follows cpfa's
+#' splits, folds, starts and stopping rule, which reproduces its results with PLR and RDA; the other four agree in
 #' distribution. Labels may be of any type, and `x` may hold `NA`.
 #'
 #' @param x An array of three or four modes, samples last; for Parafac2 also a list of slices, one for each
@@ -93,7 +93,9 @@ pyimp_cpfa <- function(x, y, z = NULL, model = NULL, nfac = NULL, nrep = NULL, r
   classes <- study$layout$classes
   positive <- if (is.null(positive)) (if (length(classes) == 2) classes[2]) else as.character(positive)
   splits <- read_splits(splits, "splits", study$samples$count, study$samples$names)
-  result <- fit_study("cpfa", study, list(splits = splits, positive = positive), type.out = type.out, positive = positive)
+  result <- fit_study(
+    "cpfa", study, list(splits = splits, positive = positive), type.out = type.out, positive = positive
+  )
   result$predictions <- with_factors(result$predictions, result)
   if (isTRUE(plot.out)) plot(result, union(if (length(classes)) "acc" else "rmse", plot.measures))
   result
@@ -103,7 +105,9 @@ pyimp_cpfa <- function(x, y, z = NULL, model = NULL, nfac = NULL, nrep = NULL, r
 read_study <- function(given, extras) {
   ragged <- identical(tolower(given$model), "parafac2")
   if (is.list(folds <- given$foldid) && any(lengths(lapply(folds, names)))) {
-    refuse("The entries of foldid as a list go by position among the training samples. Drop their names, or give one vector.")
+    refuse(
+      "The entries of foldid as a list go by position among the training samples. Drop their names, or give one vector."
+    )
   }
   # Text names a column or a rule, and a list goes by replication.
   by_sample <- c(given[c("y", "z", "groups")], list(foldid = if (!is.list(folds) && !is_column_name(folds)) folds))
@@ -121,7 +125,9 @@ read_study <- function(given, extras) {
     preprocess = read_steps(given$preprocess, samples$levels)
   ))
   list(
-    data = c(list(x = samples_for_python(samples, ragged, labelled = TRUE), ragged = ragged, foldid = folds), about$data),
+    data = c(
+      list(x = samples_for_python(samples, ragged, labelled = TRUE), ragged = ragged, foldid = folds), about$data
+    ),
     options = options, samples = samples, z = about$z,
     layout = layout_of(samples, y = no_samples(about$y), classes = classes, covariates = about$covariates)
   )
@@ -145,7 +151,9 @@ read_about <- function(x, given, cmode, ragged, family, fold_column) {
     samples <- read_long_table(x, labels, c(given$z, if (amounts) given$y))
     data <- list(y = given$y, z = if (length(given$z)) as.list(given$z), groups = given$groups)
     foldid <- match_rows(list(x = samples, foldid = given$foldid))$foldid
-    return(list(samples = samples, y = if (!amounts) as_classes(y, "y"), covariates = given$z, data = data, foldid = foldid))
+    return(
+      list(samples = samples, y = if (!amounts) as_classes(y, "y"), covariates = given$z, data = data, foldid = foldid)
+    )
   }
   samples <- read_samples(x, "x", cmode, ragged)
   given <- match_rows(c(list(x = samples), given))
@@ -172,7 +180,9 @@ read_splits <- function(splits, name, count, names) {
     }
     if (setequal(names(pair), c("train", "test"))) pair <- pair[c("train", "test")]
     lapply(unname(pair), function(ids) {
-      if (is.logical(ids) && length(ids) == count && !anyNA(ids)) ids <- which(ids[level_positions(names(ids), names, name)])
+      if (is.logical(ids) && length(ids) == count && !anyNA(ids)) {
+        ids <- which(ids[level_positions(names(ids), names, name)])
+      }
       as.array(check_positions(ids, name, count) - 1L)
     })
   })

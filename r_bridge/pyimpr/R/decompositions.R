@@ -72,11 +72,16 @@ decompose <- function(estimator, given, extras = list(), data = list()) {
   options <- given[setdiff(names(given), c("x", "y", "cmode"))]
   options$const <- read_const(options[["const"]], samples$levels)
   options$settings <- read_settings(extras, samples)
-  renamed <- c(nfac = "n_components", const = "constraints", nstart = "n_starts", ctol = "tol", maxit = "max_iter", pcarot = "rotation")
+  renamed <- c(
+    nfac = "n_components", const = "constraints", nstart = "n_starts", ctol = "tol", maxit = "max_iter",
+    pcarot = "rotation"
+  )
   data <- c(list(estimator, x = samples_for_python(samples, ragged, labelled = TRUE)), data)
   result <- call_python("workflow.decompose", data, options, renamed, "pyimp_decomposition")
   if (length(result[["classes"]])) values <- as_classes(values, "y")
-  layout <- layout_of(samples, y = if (is.factor(values)) no_samples(values), responses = result[["classes"]] %||% colnames(values))
+  layout <- layout_of(
+    samples, y = if (is.factor(values)) no_samples(values), responses = result[["classes"]] %||% colnames(values)
+  )
   labelled(with_layout(result, layout, model = tolower(estimator)), samples$names)
 }
 

@@ -39,7 +39,9 @@ figure <- function(style, code, count = 1, across = min(count, 3), caption = NUL
   on.exit(graphics::par(old))
   graphics::par(settings)
   force(code)
-  if (length(caption)) graphics::mtext(rev(caption), line = seq_along(caption) - 1, outer = TRUE, col = "firebrick", cex = 0.8)
+  if (length(caption)) {
+    graphics::mtext(rev(caption), line = seq_along(caption) - 1, outer = TRUE, col = "firebrick", cex = 0.8)
+  }
   invisible()
 }
 
@@ -59,12 +61,19 @@ panel <- function(style, xlim = NULL, ylim = NULL, main = NULL, xlab = NULL, yla
   ylim <- style[["ylim"]] %||% if (length(rows)) c(length(rows) + 0.5, 0.5) else span(ylim)
   rows <- shortened(rows, 0.4 * size[1], row_cex)
   if (length(key)) key$legend <- shortened(key$legend, 0.36 * size[1], 0.85)
-  right <- if (length(key)) (2.2 + any(c("lty", "lwd") %in% names(key))) * line + width_of(c(key$legend, key$title), 0.85) else line
+  right <- if (length(key)) {
+    (2.2 + any(c("lty", "lwd") %in% names(key))) * line + width_of(c(key$legend, key$title), 0.85)
+  } else {
+    line
+  }
   left <- width_of(rows %||% format(pretty(ylim)), row_cex) + line
   is_upright <- length(columns) * (width_of(columns, 0.9) + line / 2) > size[1] - left - right - line
   if (is_upright) columns <- shortened(columns, 0.25 * size[2], 0.8)
   below <- if (is_upright) width_of(columns, 0.8) + line else 1.9 * line
-  margins <- c(below + 1.4 * line * length(xlab), left + 1.3 * line * count_lines(ylab), (0.8 + 1.3 * count_lines(main)) * line, right)
+  margins <- c(
+    below + 1.4 * line * length(xlab), left + 1.3 * line * count_lines(ylab), (0.8 + 1.3 * count_lines(main)) * line,
+    right
+  )
   if (!any(c("mar", "mai") %in% names(style))) graphics::par(mai = pmin(margins, 0.47 * size[c(2, 1)]))
   graphics::plot.new()
   graphics::plot.window(
@@ -72,9 +81,15 @@ panel <- function(style, xlim = NULL, ylim = NULL, main = NULL, xlab = NULL, yla
     ylim,
     xaxs = if (length(columns)) "i" else "r", yaxs = if (length(rows)) "i" else "r"
   )
-  if (length(rows)) graphics::axis(2, named, rows[named], tick = FALSE, line = -0.3, cex.axis = row_cex, gap.axis = 0) else graphics::axis(2)
+  if (length(rows)) {
+    graphics::axis(2, named, rows[named], tick = FALSE, line = -0.3, cex.axis = row_cex, gap.axis = 0)
+  } else {
+    graphics::axis(2)
+  }
   if (length(columns)) {
-    graphics::axis(1, seq_along(columns), columns, tick = FALSE, las = 1 + is_upright, cex.axis = 0.9 - 0.1 * is_upright, line = -0.3)
+    graphics::axis(
+      1, seq_along(columns), columns, tick = FALSE, las = 1 + is_upright, cex.axis = 0.9 - 0.1 * is_upright, line = -0.3
+    )
   } else {
     graphics::axis(1, xticks)
   }
@@ -82,7 +97,9 @@ panel <- function(style, xlim = NULL, ylim = NULL, main = NULL, xlab = NULL, yla
   graphics::title(xlab = xlab, line = below / line + 0.1)
   graphics::title(ylab = ylab, line = left / line + 0.1)
   corner <- graphics::par("usr")[c(2, 4)]
-  if (length(key)) do.call(graphics::legend, c(list(corner[1], corner[2], bty = "n", xpd = NA, cex = 0.85, title.adj = 0.2), key))
+  if (length(key)) {
+    do.call(graphics::legend, c(list(corner[1], corner[2], bty = "n", xpd = NA, cex = 0.85, title.adj = 0.2), key))
+  }
 }
 
 count_lines <- function(text) if (is.character(text)) length(unlist(strsplit(text, "\n"))) else length(text)
@@ -100,19 +117,27 @@ shortened <- function(labels, inches, cex) {
   labels <- gsub("\n", " ", paste(labels), fixed = TRUE)
   widths <- graphics::strwidth(labels, "inches", cex)
   half <- pmax(2, floor(nchar(labels) * inches / pmax(widths, inches) / 2) - 1)
-  short <- ifelse(widths > inches, paste0(substring(labels, 1, half), "..", substring(labels, nchar(labels) - half + 1)), labels)
+  short <- ifelse(
+    widths > inches, paste0(substring(labels, 1, half), "..", substring(labels, nchar(labels) - half + 1)), labels
+  )
   ifelse(short %in% short[duplicated(short)], labels, short)
 }
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 colours_of <- function(style, count) {
-  own <- if (count > 7) grDevices::hcl.colors(count, "Dark 3") else grDevices::palette.colors(8, "Okabe-Ito")[c(6, 2, 4, 7, 8, 3, 5)]
+  own <- if (count > 7) {
+    grDevices::hcl.colors(count, "Dark 3")
+  } else {
+    grDevices::palette.colors(8, "Okabe-Ito")[c(6, 2, 4, 7, 8, 3, 5)]
+  }
   rep_len(unname(style[["col"]] %||% own), count)
 }
 
 pale <- function(colours, alpha) grDevices::adjustcolor(colours, alpha)
 
-flagged <- function(names, flags) if (is.null(flags)) names else ifelse(nzchar(flags), paste0(names, " (", flags, ")"), names)
+flagged <- function(names, flags) {
+  if (is.null(flags)) names else ifelse(nzchar(flags), paste0(names, " (", flags, ")"), names)
+}
 
 any_flag <- function(flags) toString(sort(unique(unlist(strsplit(flags, ", ")))))
 
@@ -128,17 +153,26 @@ bars <- function(at, values, col, lower = NULL, upper = NULL, height = 0.8, from
 # A matrix as colours between `limits`, grey where it has no value, with `text` in the cells if there is room.
 heat_map <- function(style, values, limits, ramp, text = NULL, title = NULL, ...) {
   shade <- function(x) {
-    parts <- grDevices::colorRamp(style[["col"]] %||% ramp, space = "Lab")((replace(x, is.na(x), limits[1]) - limits[1]) / diff(limits))
-    list(fill = replace(grDevices::rgb(parts, maxColorValue = 255), is.na(x), "grey75"), is_dark = parts %*% c(0.3, 0.6, 0.1) < 130)
+    parts <- grDevices::colorRamp(style[["col"]] %||% ramp, space = "Lab")(
+      (replace(x, is.na(x), limits[1]) - limits[1]) / diff(limits)
+    )
+    list(
+      fill = replace(grDevices::rgb(parts, maxColorValue = 255), is.na(x), "grey75"),
+      is_dark = parts %*% c(0.3, 0.6, 0.1) < 130
+    )
   }
   marks <- rev(pretty(limits))
   marks <- marks[marks >= limits[1] & marks <= limits[2]]
   key <- list(legend = format(marks), fill = shade(marks)$fill, border = "grey60", title = title)
   panel(style, rows = rownames(values), columns = colnames(values), key = key, ...)
   cells <- shade(c(values))
-  graphics::rect(col(values) - 0.5, row(values) - 0.5, col(values) + 0.5, row(values) + 0.5, col = cells$fill, border = cells$fill)
+  graphics::rect(
+    col(values) - 0.5, row(values) - 0.5, col(values) + 0.5, row(values) + 0.5, col = cells$fill, border = cells$fill
+  )
   cex <- if (length(text)) min(0.85, 0.85 / max(graphics::strwidth(text)), 0.7 / abs(graphics::strheight("0")))
-  if (isTRUE(cex > 0.5)) graphics::text(col(values), row(values), text, cex = cex, col = ifelse(cells$is_dark, "white", "black"))
+  if (isTRUE(cex > 0.5)) {
+    graphics::text(col(values), row(values), text, cex = cex, col = ifelse(cells$is_dark, "white", "black"))
+  }
 }
 
 BLUE_TO_RED <- c("#2166AC", "#92C5DE", "#F7F7F7", "#F4A582", "#B2182B")

@@ -2,7 +2,8 @@
 
 # As r_model_task(), for cv = "oob".
 forest_task <- function(model, data, y, beside, arguments, classes) {
-  inbag <- if (inherits(model, "randomForest")) model$inbag else if (inherits(model, "ranger")) do.call(cbind, as.list(model$inbag.counts))
+  inbag <- if (inherits(model, "randomForest")) model$inbag
+  if (inherits(model, "ranger")) inbag <- do.call(cbind, as.list(model$inbag.counts))
   if (is.null(inbag) || identical(field(model, "treetype"), "Survival") || is_sparse(data)) {
     refuse(
       'cv = "oob" needs pyimp_SCE(), or a randomForest or ranger of classes or numbers that was fitted with ',
@@ -29,14 +30,12 @@ forest_task <- function(model, data, y, beside, arguments, classes) {
 tree_of <- function(model, tree) {
   forest <- model$forest
   if (inherits(model, "ranger")) {
-    for (name in intersect(c("child.nodeIDs", "split.varIDs", "split.values", "terminal.class.counts"), names(forest))) {
-      forest[[name]] <- forest[[name]][tree]
-    }
+    by_tree <- names(forest) %in% c("child.nodeIDs", "split.varIDs", "split.values", "terminal.class.counts")
+    forest[by_tree] <- lapply(forest[by_tree], `[`, tree)
     model$num.trees <- forest$num.trees <- 1
   } else {
-    for (name in intersect(c("nodestatus", "bestvar", "nodepred", "xbestsplit", "leftDaughter", "rightDaughter"), names(forest))) {
-      forest[[name]] <- forest[[name]][, tree, drop = FALSE]
-    }
+    by_tree <- names(forest) %in% c("nodestatus", "bestvar", "nodepred", "xbestsplit", "leftDaughter", "rightDaughter")
+    forest[by_tree] <- lapply(forest[by_tree], function(each) each[, tree, drop = FALSE])
     if (length(forest$treemap)) forest$treemap <- forest$treemap[, , tree, drop = FALSE]
     forest$ndbigtree <- forest$ndbigtree[tree]
     model$ntree <- forest$ntree <- 1
@@ -53,7 +52,8 @@ check_out_of_bag <- function(model, facts, inbag, rows, by_tree) {
     some <- some[unique(round(seq(1, length(some), length.out = 200)))]
     own <- take_rows(rows, some)
     is_out <- inbag[some, , drop = FALSE] == 0
-    means <- Reduce(`+`, lapply(seq_len(ncol(inbag)), function(tree) by_tree(own, tree) * is_out[, tree])) / rowSums(is_out)
+    sums <- Reduce(`+`, lapply(seq_len(ncol(inbag)), function(tree) by_tree(own, tree) * is_out[, tree]))
+    means <- sums / rowSums(is_out)
     kept <- take_rows(field(model, "votes") %||% field(model, "predicted") %||% model$predictions, some)
     is_same <- if (!is.matrix(kept) && length(facts$classes)) {
       all(means[cbind(seq_along(kept), match(kept, facts$classes))] == apply(means, 1, max))
@@ -63,6 +63,8 @@ check_out_of_bag <- function(model, facts, inbag, rows, by_tree) {
     }
   }
   if (!isTRUE(is_same)) {
-    refuse("The forest's out-of-bag predictions are not those of data. Give the rows that it was fitted on, in their order.")
+    refuse(
+      "The forest's out-of-bag predictions are not those of data. Give the rows that it was fitted on, in their order."
+    )
   }
 }

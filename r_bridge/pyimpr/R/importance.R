@@ -3,8 +3,7 @@
 IMPORTANCES <- c("pyimp_importance", "pyimp_pficpfa", "pyimp_permutation_importance")
 
 importance_state <- function(x, name = "object") {
-  makers <- c("pyimp_pficpfa", "pyimp_permutation_importance", "another function that measures importance, such as pyimp_importance")
-  state_of(x, IMPORTANCES, makers, name = name)
+  state_of(x, IMPORTANCES, c(IMPORTANCES, paste0("pyimp_", c("level", "loco", "sage"), "_importance")), name = name)
 }
 
 #' Test importances, and look into them

@@ -5,11 +5,18 @@
 r_model_task <- function(model, data, y, train, beside, arguments, classes) {
   seen <- read_model(model, data, y, train, beside, arguments, classes)
   facts <- seen$facts
+  frames <- frames_to_compare(model, facts, data)
   predict_stack <- function(wanted, stack) {
+    if (wanted == "frames") return(frames)
     rows <- seen$rows$rebuild(stack)
-    if (wanted == "terms") additive_terms(model, facts, rows, seen$columns) else seen$predict(model, facts, rows, wanted)
+    if (wanted == "terms") {
+      additive_terms(model, facts, rows, seen$columns)
+    } else {
+      seen$predict(model, facts, rows, wanted)
+    }
   }
-  task <- as_task(seen, as_callback(predict_stack, "predict()"), c(plain_facts(facts), link = additive_link(model, facts)))
+  plain <- c(plain_facts(facts), link = additive_link(model, facts), has_frame = if (length(frames)) TRUE)
+  task <- as_task(seen, as_callback(predict_stack, "predict()"), plain)
   has_train_response <- !is.null(train) && (is.null(y) || !is.null(seen$named))
   task$data$train <- seen$rows$train
   task$data$y_train <- if (has_train_response) seen$as_response(model_response(facts, y, train, "train"))
@@ -22,7 +29,11 @@ read_model <- function(model, data, y, train, beside, arguments, classes, column
   facts <- describe_model(model, arguments, classes, colnames(data))
   named <- if (is_column_names(y, data)) y
   observed <- model_response(facts, y, data, "data")
-  columns <- if (is.null(columns)) model_inputs(facts, data, c(named, beside)) else setdiff(columns, c(named, facts$response))
+  columns <- if (is.null(columns)) {
+    model_inputs(facts, data, c(named, beside))
+  } else {
+    setdiff(columns, c(named, facts$response))
+  }
   facts$needs_names <- !is.function(model) && is.null(facts$role) && (facts$needs_names || !is.numeric(observed))
   rows <- if (is_sparse(data)) sparse_rows(data, train, columns) else table_rows(data, train, columns, facts)
   labels <- as.character(classes %||% facts$classes)
@@ -36,6 +47,21 @@ read_model <- function(model, data, y, train, beside, arguments, classes, column
       as_prediction(predicted, if (is.null(facts$role)) if (length(labels)) labels else colnames(observed))
     }
   )
+}
+
+# The frame that a model keeps of its training rows, and the same of `data`, as numbers. From them pyimp tells whether
+# a test would be of training rows.
+frames_to_compare <- function(model, facts, data) {
+  if (is.function(model) || is.null(kept <- training_frame(model)) || !is.data.frame(data)) return(NULL)
+  terms <- model_terms(model)
+  if (!all(facts$response %in% names(data))) terms <- stats::delete.response(terms)
+  own <- or_null(stats::model.frame(terms, as_trained(data, facts), na.action = stats::na.omit))
+  if (!NROW(own) || !all(names(own) %in% names(kept))) return(NULL)
+  coded <- function(column, known) {
+    if (is.numeric(known)) unclass(column) else match(paste(column), unique(paste(known)), 0)
+  }
+  as_table <- function(frame) as_numbers(do.call(cbind, Map(coded, frame, kept[names(own)])), "data")
+  or_null(list(as_table(kept[names(own)]), as_table(own)))
 }
 
 check_table <- function(data) {
@@ -80,7 +106,9 @@ additive_link <- function(model, facts) {
 additive_terms <- function(model, facts, rows, columns) {
   terms <- lapply(attr(stats::terms(model), "term.labels"), str2lang)
   owners <- lapply(terms, function(term) intersect(all.vars(term), columns))
-  offsets <- c(as.list(attr(stats::terms(model), "variables"))[-1][attr(stats::terms(model), "offset")], model$call$offset)
+  offsets <- c(
+    as.list(attr(stats::terms(model), "variables"))[-1][attr(stats::terms(model), "offset")], model$call$offset
+  )
   in_offset <- intersect(unlist(lapply(offsets, all.vars)), columns)
   if (any(lengths(owners) != 1) || any(in_offset %in% unlist(owners)) || anyNA(stats::coef(model))) return(NULL)
   rows <- as_trained(rows, facts)
@@ -93,7 +121,9 @@ additive_terms <- function(model, facts, rows, columns) {
   slopes <- vapply(seq_along(columns), function(j) as.double(slope(owned[, j], columns[j])), 0)
   # An offset is no term. If it is shuffled all the same, the model itself has to predict.
   parts[, columns %in% in_offset] <- NA
-  as_mapping(lapply(list(totals = c(stats::predict(model, rows)), parts = parts, slopes = slopes), as_numbers, "A term"))
+  as_mapping(
+    lapply(list(totals = c(stats::predict(model, rows)), parts = parts, slopes = slopes), as_numbers, "A term")
+  )
 }
 
 # ---- The response ----
@@ -127,7 +157,9 @@ check_transformed <- function(values, facts, table, name) {
 
 formula_response <- function(facts, table, name) {
   response <- facts$formula_y
-  if (is.null(response)) refuse("model has no formula that names the response. Give y.")
+  if (is.null(response)) {
+    refuse("model has no formula that names the response. Give y or, if it is a function that fits a model, cv.")
+  }
   if (!all(facts$response %in% colnames(table))) {
     refuse(name, " lacks the response, ", deparse1(response$call), ". Add its column, or give y.")
   }
@@ -207,7 +239,11 @@ table_rows <- function(data, train, columns, facts) {
     # Columns that are `wanted` and not in the stack are those of the rows `ids`.
     rebuild = function(stack, wanted = columns, ids = NULL) {
       column <- function(name) {
-        if (is.na(at <- match(name, stack$names))) take_rows(own[[name]], ids) else from_codes(pool[[name]], nan_as_na(stack$values[, at]))
+        if (is.na(at <- match(name, stack$names))) {
+          take_rows(own[[name]], ids)
+        } else {
+          from_codes(pool[[name]], nan_as_na(stack$values[, at]))
+        }
       }
       as_given(sapply(wanted, column, simplify = FALSE))
     }

@@ -113,6 +113,8 @@ judge_model <- function(name, way, given, arguments, home) {
   if (inherits(model, "pyimp_result") && !is_stepwise) {
     refuse("model is a ", class(model)[1], ". For multiway data, use pyimp_pficpfa() or pyimp_level_importance().")
   }
+  # predict() would ignore these in silence.
+  do.call(check_no_dots, arguments[names(arguments) %in% names(formals(pyimp_permutation_importance))])
   beside <- unlist(Filter(is_column_name, given[c("sample_weight", "groups")]))
   rows <- match_given(data, c(given[c("y", "sample_weight", "groups")], list(cv = if (is_by_row(given$cv)) given$cv)))
   task <- if (is_stepwise) {
@@ -132,10 +134,13 @@ judge_model <- function(name, way, given, arguments, home) {
   loss <- read_losses(given$loss, classes, task$held)
   column <- function(x) if (is_column_name(x)) columns_of(data, x, "data")[[1]] else x
   crossing <- list(
-    name, way = way, random_state = state, loss = if (length(loss)) as_mapping(loss), cost = read_cost(given$cost, classes),
+    name, way = way, random_state = state, loss = if (length(loss)) as_mapping(loss),
+    cost = read_cost(given$cost, classes),
     sample_weight = if (!is.null(rows$sample_weight)) as_numbers(column(rows$sample_weight), "sample_weight"),
     groups = as_given_labels(column(rows$groups), "groups"),
-    cv = read_splits(if (is.null(rows$cv)) given$cv else fold_splits(rows$cv, NROW(data)), "cv", NROW(data), row_names(data))
+    cv = read_splits(
+      if (is.null(rows$cv)) given$cv else fold_splits(rows$cv, NROW(data)), "cv", NROW(data), row_names(data)
+    )
   )
   options <- given[setdiff(names(given), c(names(crossing), "model", "data", "y", "train", "classes"))]
   chosen <- function(x, name) column_names(x, name, if (is.null(data)) model$X else colnames(data) %||% task$columns)
@@ -144,7 +149,10 @@ judge_model <- function(name, way, given, arguments, home) {
   options$prior <- by_class(given$prior, classes)
   # R runs on one thread.
   if (!is_stepwise || any(vapply(loss, is.list, NA))) options$parallel <- FALSE
-  class <- switch(crossing[[1]], permutation_importance = "pyimp_permutation_importance", eliminate = "pyimp_elimination", "pyimp_importance")
+  class <- switch(
+    crossing[[1]], permutation_importance = "pyimp_permutation_importance", eliminate = "pyimp_elimination",
+    "pyimp_importance"
+  )
   result <- with_seed(state, call_python("permutation.importance", c(crossing, task$data), options, class = class))
   if (class == "pyimp_elimination") result else named_importance(result, task$y, row_names(data))
 }
@@ -152,13 +160,17 @@ judge_model <- function(name, way, given, arguments, home) {
 is_by_row <- function(cv) is.atomic(cv) && length(cv) > 1
 
 fold_splits <- function(folds, count) {
-  if (length(folds) != count || anyNA(folds)) refuse("As fold labels, cv needs one for each of the ", count, " rows of data.")
+  if (length(folds) != count || anyNA(folds)) {
+    refuse("As fold labels, cv needs one for each of the ", count, " rows of data.")
+  }
   lapply(split(seq_along(folds), folds, drop = TRUE), function(test) list(seq_along(folds)[-test], test))
 }
 
 named_importance <- function(result, y, row_names) {
   result$baseline <- unlist(result[["baseline"]])
-  if (length(result[["shuffles"]])) result$shuffles <- lapply(result$shuffles, `rownames<-`, unique(result$importance$name))
+  if (length(result[["shuffles"]])) {
+    result$shuffles <- lapply(result$shuffles, `rownames<-`, unique(result$importance$name))
+  }
   if (length(result[["by_class"]])) result$by_class$class <- like(result$by_class$class, y)
   extended(result, row_names = row_names)
 }

@@ -49,14 +49,21 @@ draw_measures <- function(shown, style) {
   col <- colours_of(style, length(counts))
   labels <- flagged(paste("nfac =", counts), vapply(shown$flags, any_flag, ""))
   at <- outer(0.8 * ((seq_along(counts) - 0.5) / length(counts) - 0.5), seq_along(methods), "+")
-  figure(style, count = length(shown$constant), across = 1 + (length(shown$constant) > 3), for (metric in names(shown$constant)) {
+  metrics <- names(shown$constant)
+  figure(style, count = length(metrics), across = 1 + (length(metrics) > 3), for (metric in metrics) {
     constant <- shown$constant[[metric]]
     key <- list(legend = labels, pch = rep(15, length(col)), pt.cex = 1.6, col = col, lty = rep(0, length(col)))
     if (!is.na(constant)) key <- Map(c, key, list(shown$reference, NA, NULL, GUIDE, 2))
     is_share <- !metric %in% c("log_loss", "rmse", "mae", "r2")
-    panel(style, ylim = c(if (is_share) 0:1, table[[metric]], constant), columns = methods, ylab = paste("test", metric), key = key)
+    panel(
+      style, ylim = c(if (is_share) 0:1, table[[metric]], constant), columns = methods, ylab = paste("test", metric),
+      key = key
+    )
     graphics::abline(h = constant, lty = 2, col = GUIDE)
-    boxes(split(table[[metric]], list(table$nfac, factor(table$method, methods))), c(at), 0.65 / max(length(counts), 1.5), col)
+    boxes(
+      split(table[[metric]], list(table$nfac, factor(table$method, methods))), c(at), 0.65 / max(length(counts), 1.5),
+      col
+    )
   })
 }
 
@@ -112,9 +119,16 @@ draw_outliers <- function(table, style) {
   col <- colours_of(style, 2)
   figure(style, {
     ylim <- grDevices::extendrange(span(table$residual_ratio), f = c(0, 0.06))
-    panel(style, table$leverage, ylim, xlab = "leverage", ylab = "residual over the median sample's", key = list(legend = c("usual", "outlier"), pch = 16, col = col))
+    panel(
+      style, table$leverage, ylim, xlab = "leverage", ylab = "residual over the median sample's",
+      key = list(legend = c("usual", "outlier"), pch = 16, col = col)
+    )
     graphics::points(table$leverage, table$residual_ratio, pch = 16, col = col[1 + table$outlier])
-    if (nrow(worst)) graphics::text(worst$leverage, worst$residual_ratio, shortened(worst$name, 1.5, 0.8), pos = 3, cex = 0.8, xpd = NA)
+    if (nrow(worst)) {
+      graphics::text(
+        worst$leverage, worst$residual_ratio, shortened(worst$name, 1.5, 0.8), pos = 3, cex = 0.8, xpd = NA
+      )
+    }
   })
 }
 
@@ -122,13 +136,21 @@ draw_diagnostics <- function(table, style) {
   limits <- call_python("figures.limits")
   lead <- names(table)[2]
   table$core_consistency <- pmax(table$core_consistency, 0)
-  titles <- c(paste("best test", lead), "R2 of the array", "GCV", "core consistency (cut at 0)", "split-half congruence", "triple cosine")
-  names(titles) <- c(lead, grep("^r2", names(table), value = TRUE), "gcv", "core_consistency", "split_half", "triple_cosine")
+  titles <- c(
+    paste("best test", lead), "R2 of the array", "GCV", "core consistency (cut at 0)", "split-half congruence",
+    "triple cosine"
+  )
+  names(titles) <- c(
+    lead, grep("^r2", names(table), value = TRUE), "gcv", "core_consistency", "split_half", "triple_cosine"
+  )
   titles <- titles[colSums(is.finite(as.matrix(table[names(titles)]))) > 0]
   # Differences of a point or two are noise, and should look it.
   ends <- list(acc = 0:1, rmse = 0, split_half = 0:1, core_consistency = c(0, 100))
   figure(style, count = length(titles), for (name in names(titles)) {
-    panel(style, range(table$nfac) + c(-0.3, 0.3), c(table[[name]], limits[[name]], ends[[name]]), titles[[name]], "nfac", xticks = table$nfac)
+    panel(
+      style, range(table$nfac) + c(-0.3, 0.3), c(table[[name]], limits[[name]], ends[[name]]), titles[[name]], "nfac",
+      xticks = table$nfac
+    )
     graphics::abline(h = limits[[name]], lty = 2, col = GUIDE)
     graphics::lines(table$nfac, table[[name]], type = "o", pch = 16, col = colours_of(style, 1))
   })

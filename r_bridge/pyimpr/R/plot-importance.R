@@ -19,8 +19,12 @@ plot.pyimp_importance <- function(x, metric = NULL, by_class = FALSE, max_featur
   table <- shown$table
   table$label <- flagged(table$name, table[["flag"]])
   has_interval <- !all(is.na(table[["lower"]]))
-  if (!has_interval) table[c("lower", "upper")] <- table$importance + outer(table[["sd"]] %||% rep(NA, nrow(table)), c(-1, 1))
-  quantity <- paste0(shown$quantity, if (has_interval) ", with 95% interval" else if (length(x[["shuffles"]])) ", with sd over shuffles")
+  if (!has_interval) {
+    table[c("lower", "upper")] <- table$importance + outer(table[["sd"]] %||% rep(NA, nrow(table)), c(-1, 1))
+  }
+  quantity <- paste0(
+    shown$quantity, if (has_interval) ", with 95% interval" else if (length(x[["shuffles"]])) ", with sd over shuffles"
+  )
   if ("higher_in" %in% names(table)) {
     figure(style, draw_levels(table, quantity, shown$most, style))
   } else if (by_class) {
@@ -56,8 +60,10 @@ draw_importance <- function(table, xlim, quantity, most, style) {
   key <- if (length(methods) > 1) list(legend = methods, fill = col, border = NA)
   if (length(noise)) key <- list(legend = "95% of noise", pch = "|")
   panel(
-    style, if (length(noise)) c(xlim[1], 1.25 * max(xlim, noise, na.rm = TRUE)) else xlim, rows = table$label[shown[, 1]], key = key,
-    xlab = paste0(quantity, top_of(nrow(shown), nrow(places))), main = if ("nfac" %in% names(table)) paste("nfac =", table$nfac[1])
+    style, if (length(noise)) c(xlim[1], 1.25 * max(xlim, noise, na.rm = TRUE)) else xlim,
+    rows = table$label[shown[, 1]], key = key,
+    xlab = paste0(quantity, top_of(nrow(shown), nrow(places))),
+    main = if ("nfac" %in% names(table)) paste("nfac =", table$nfac[1])
   )
   own <- table[shown, ]
   at <- c(row(shown) + 0.8 * ((col(shown) - 0.5) / length(methods) - 0.5))
@@ -77,7 +83,10 @@ draw_by_class <- function(table, parts, quantity, most, style) {
   ends <- ifelse(values >= 0, apply(pmax(values, 0), 2, cumsum), apply(pmin(values, 0), 2, cumsum))
   col <- colours_of(style, length(classes))
   key <- list(legend = classes, fill = col, border = NA, title = "true class")
-  panel(style, c(0, ends), rows = table$label[top], xlab = paste0(sub(", with.*", "", quantity), top_of(length(top), nrow(table))), key = key)
+  panel(
+    style, c(0, ends), rows = table$label[top],
+    xlab = paste0(sub(", with.*", "", quantity), top_of(length(top), nrow(table))), key = key
+  )
   bars(col(values), ends, col, from = ends - values)
 }
 
@@ -88,16 +97,24 @@ draw_levels <- function(table, quantity, most, style) {
   side <- match(table$higher_in, sides, length(palette))
   col <- ifelse(table$p_adjusted < 0.05 & !is.na(table$p_adjusted), palette[side], pale(palette[side], 0.35))
   used <- sort(unique(side))
-  key <- list(legend = c(c(sides, "mixed")[used], "pale: p > 0.05"), fill = c(palette[used], NA), border = NA, title = "higher in")
+  key <- list(
+    legend = c(c(sides, "mixed")[used], "pale: p > 0.05"), fill = c(palette[used], NA), border = NA, title = "higher in"
+  )
   if (nrow(table) > most && shown_levels(cbind(table$importance))$ordered) {
     at <- seq_len(nrow(table))
-    panel(style, ylim = c(0, table$importance, table$lower, table$upper), columns = table$label, ylab = sub(", ", ",\n", quantity), key = key)
+    panel(
+      style, ylim = c(0, table$importance, table$lower, table$upper), columns = table$label,
+      ylab = sub(", ", ",\n", quantity), key = key
+    )
     graphics::rect(at - 0.5, 0, at + 0.5, table$importance, col = col, border = NA)
     graphics::segments(at, table$lower, at, table$upper, col = "grey20", lwd = min(1, 50 / nrow(table)))
     graphics::abline(h = 0, col = "grey20")
   } else {
     own <- table[top <- largest(table$importance, most), ]
-    panel(style, c(0, own$importance, own$lower, own$upper), rows = own$label, xlab = paste0(quantity, top_of(length(top), nrow(table))), key = key)
+    panel(
+      style, c(0, own$importance, own$lower, own$upper), rows = own$label,
+      xlab = paste0(quantity, top_of(length(top), nrow(table))), key = key
+    )
     bars(seq_along(top), own$importance, col[top], own$lower, own$upper)
   }
 }
@@ -112,7 +129,10 @@ plot.pyimp_comparison <- function(x, max_features = 30, ...) {
   col <- colours_of(style, length(tables))
   figure(style, count = length(tables), for (k in seq_along(tables)) {
     own <- tables[[k]][match(names, tables[[k]]$name), ]
-    panel(style, c(0, own$importance, own$lower, own$upper), rows = names, main = names(tables)[k], xlab = tables[[k]]$quantity[1])
+    panel(
+      style, c(0, own$importance, own$lower, own$upper), rows = names, main = names(tables)[k],
+      xlab = tables[[k]]$quantity[1]
+    )
     bars(seq_along(names), own$importance, col[k], own$lower, own$upper)
   })
   invisible(x)
@@ -126,8 +146,14 @@ plot.pyimp_elimination <- function(x, ...) {
   col <- colours_of(style, 1)
   figure(style, {
     own <- utils::modifyList(list(xlim = rev(range(rounds$n_features))), style)
-    key <- list(legend = c("held-out", "se of gap to best", "selected"), pch = c(16, 124, NA), lty = c(1, NA, 3), col = c(col, col, GUIDE))
-    panel(own, ylim = c(loss, loss - rounds$se, loss + rounds$se), xlab = "Number of features", ylab = names(rounds)[3], xticks = rounds$n_features, key = key)
+    key <- list(
+      legend = c("held-out", "se of gap to best", "selected"), pch = c(16, 124, NA), lty = c(1, NA, 3),
+      col = c(col, col, GUIDE)
+    )
+    panel(
+      own, ylim = c(loss, loss - rounds$se, loss + rounds$se), xlab = "Number of features", ylab = names(rounds)[3],
+      xticks = rounds$n_features, key = key
+    )
     graphics::segments(rounds$n_features, loss - rounds$se, y1 = loss + rounds$se, col = col)
     graphics::lines(rounds$n_features, loss, type = "o", pch = 16, col = col)
     graphics::abline(v = length(x$selected), lty = 3, col = GUIDE)
@@ -144,7 +170,8 @@ plot.pyimp_baselines <- function(x, metric = NULL, ...) {
   at <- seq_len(nrow(others))
   figure(style, {
     panel(
-      style, c(0, others$difference, others$lower, others$upper), rows = sprintf("%s (%.3g)", others$model, others$mean),
+      style, c(0, others$difference, others$lower, others$upper),
+      rows = sprintf("%s (%.3g)", others$model, others$mean),
       xlab = sprintf("Test %s less the components' %.3g, with 95%% interval", table$metric[1], table$mean[1])
     )
     graphics::abline(v = 0, lty = 2, col = GUIDE)

@@ -19,12 +19,15 @@ draw_tree <- function(nodes, style) {
       nodes$x[from], nodes$level[from] + height[from], nodes$x[to], nodes$level[to] - height[to],
       col = ifelse(is_merge, "#d9690a", GUIDE), lty = 1 + is_merge
     )
-    graphics::rect(nodes$x - width, nodes$level - height, nodes$x + width, nodes$level + height, col = fills[kinds], border = "grey50")
+    graphics::rect(
+      nodes$x - width, nodes$level - height, nodes$x + width, nodes$level + height, col = fills[kinds],
+      border = "grey50"
+    )
     graphics::text(nodes$x, nodes$level, captions, cex = cex)
     used <- fills[names(fills) %in% kinds]
     graphics::legend(
-      max(nodes$x) / 2, -0.5, names(used), fill = used, border = "grey50", horiz = TRUE, bty = "n", xjust = 0.5, yjust = 0,
-      xpd = NA, cex = 0.8, title = "Rows that meet a condition go left"
+      max(nodes$x) / 2, -0.5, names(used), fill = used, border = "grey50", horiz = TRUE, bty = "n", xjust = 0.5,
+      yjust = 0, xpd = NA, cex = 0.8, title = "Rows that meet a condition go left"
     )
     graphics::title(style[["main"]], line = 2.4)
   })
@@ -32,11 +35,18 @@ draw_tree <- function(nodes, style) {
 
 node_caption <- function(node) {
   lines <- if (node$kind == "cut") {
-    c(shortened(node$feature, 1.1, 1), paste("<=", signif(node$threshold, 5)), if (node$missing_left) "or missing", sprintf("Wilks %.2f", node$wilks))
+    c(
+      shortened(node$feature, 1.1, 1), paste("<=", signif(node$threshold, 5)), if (node$missing_left) "or missing",
+      sprintf("Wilks %.2f", node$wilks)
+    )
   } else {
     means <- unlist(node[startsWith(names(node), "mean ")])
     shown <- means[sort(largest(means, 3))]
-    if (length(means) == 1) paste(signif(means, 4)) else c(paste0(shortened(substring(names(shown), 6), 0.8, 1), ": ", signif(shown, 3)), if (length(means) > 3) "...")
+    if (length(means) == 1) {
+      paste(signif(means, 4))
+    } else {
+      c(paste0(shortened(substring(names(shown), 6), 0.8, 1), ": ", signif(shown, 3)), if (length(means) > 3) "...")
+    }
   }
   paste(c(lines, paste("n =", node$rows)), collapse = "\n")
 }

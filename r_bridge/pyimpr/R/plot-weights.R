@@ -17,7 +17,10 @@ draw_weights <- function(kind, mean, low, high, numbers, caption, style) {
     } else {
       values <- mean[[mode]][shown[[mode]]$rows, , drop = FALSE]
       main <- paste0(name, top_of(nrow(values), nrow(mean[[mode]])))
-      heat_map(style, values, around_zero(values), BLUE_TO_RED, if (numbers) sprintf("%.2f", values), main = main, xlab = "component")
+      heat_map(
+        style, values, around_zero(values), BLUE_TO_RED, if (numbers) sprintf("%.2f", values), main = main,
+        xlab = "component"
+      )
     }
   })
 }
@@ -28,7 +31,9 @@ draw_weight_lines <- function(name, mean, low, high, style) {
   if (!is_scale) at <- seq_len(nrow(mean))
   col <- colours_of(style, ncol(mean))
   key <- list(legend = colnames(mean), col = col, lwd = 2, title = "component")
-  panel(style, at, c(0, mean, low, high), xlab = name, ylab = "weight", columns = if (!is_scale) rownames(mean), key = key)
+  panel(
+    style, at, c(0, mean, low, high), xlab = name, ylab = "weight", columns = if (!is_scale) rownames(mean), key = key
+  )
   graphics::abline(h = 0, col = "grey60")
   for (k in seq_along(col)) {
     graphics::polygon(c(at, rev(at)), c(low[, k], rev(high[, k])), col = pale(col[k], 0.2), border = NA)
@@ -59,13 +64,18 @@ plot.pyimp_cell_effects <- function(x, ...) {
   others <- if (length(modes) == 2) 2 else setdiff(seq_len(length(modes) - 1), down)
   across <- do.call(paste, c(unname(expand.grid(modes[others])), sep = ", "))
   titles <- if (length(modes) > 2) modes[[length(modes)]]
-  maps <- array(aperm(x$effects, union(c(down, others), length(modes))), c(length(modes[[down]]), length(across), max(1, length(titles))))
+  maps <- array(
+    aperm(x$effects, union(c(down, others), length(modes))),
+    c(length(modes[[down]]), length(across), max(1, length(titles)))
+  )
   rows <- shown_levels(matrix(maps, nrow(maps)), most = 25, each_column = FALSE)$rows
-  columns <- shown_levels(matrix(aperm(maps[rows, , , drop = FALSE], c(2, 1, 3)), ncol(maps)), most = 16, each_column = FALSE)$rows
+  turned <- matrix(aperm(maps[rows, , , drop = FALSE], c(2, 1, 3)), ncol(maps))
+  columns <- shown_levels(turned, most = 16, each_column = FALSE)$rows
   figure(style, count = dim(maps)[3], for (k in seq_len(dim(maps)[3])) {
     heat_map(
       style, matrix(maps[rows, columns, k], length(rows), dimnames = list(modes[[down]][rows], across[columns])),
-      around_zero(maps), BLUE_TO_RED, title = "per sd", main = if (dim(maps)[3] > 1) titles[k] else paste0(x$quantity, sprintf(" (%s)", setdiff(titles, "y"))),
+      around_zero(maps), BLUE_TO_RED, title = "per sd",
+      main = if (dim(maps)[3] > 1) titles[k] else paste0(x$quantity, sprintf(" (%s)", setdiff(titles, "y"))),
       xlab = paste0(toString(names(modes)[others]), top_of(length(columns), ncol(maps))),
       ylab = paste0(names(modes)[down], top_of(length(rows), nrow(maps)))
     )

@@ -19,7 +19,8 @@ refitter <- function(model, seen, data, features, home) {
     refuse("Refitting needs the response, ", deparse1(formula[[2]]), ", in data.")
   }
   # These would choose other rows than the fold's, or were learnt from all.
-  replaced <- c(if (!is.null(formula) || !takes_table) lead, which(names(given) %in% c(response, "data", "subset", "xtest", "ytest", "init.theta")))
+  of_rows <- c(response, "data", "subset", "xtest", "ytest", "init.theta")
+  replaced <- c(if (!is.null(formula) || !takes_table) lead, which(names(given) %in% of_rows))
   table <- as.data.frame(data)
   others <- given[setdiff(seq_along(given), replaced)]
   settings <- Map(call_argument, others, names(others), list(model), list(table), list(home))
@@ -93,7 +94,11 @@ terms_without <- function(side, absent) {
 
 # An argument of the call as its `value` or, if it is `by_row`, as an expression in the columns of `table`.
 call_argument <- function(given, name, model, table, home) {
-  value <- if (inherits(model, c("glm", "merMod")) && name == "family") list(stats::family(model)) else or_null(list(eval(given, home)))
+  value <- if (inherits(model, c("glm", "merMod")) && name == "family") {
+    list(stats::family(model))
+  } else {
+    or_null(list(eval(given, home)))
+  }
   own <- without_tables(given)
   follows_rows <- function(n) {
     found <- or_null(suppressWarnings(eval(own, utils::head(table, n), home)))
@@ -108,7 +113,9 @@ call_argument <- function(given, name, model, table, home) {
   if (!length(value)) cannot_refit(model, paste0("was fitted with ", shown, ", which is no longer found"))
   value <- value[[1]]
   is_by_row <- is.atomic(value) && (NROW(value) == nrow(table) || (name %in% c("weights", "offset") && length(value)))
-  if (is.data.frame(value) || is_by_row) cannot_refit(model, paste0("was fitted with ", shown, ", which is no column of data"))
+  if (is.data.frame(value) || is_by_row) {
+    cannot_refit(model, paste0("was fitted with ", shown, ", which is no column of data"))
+  }
   # A link such as log is read by its name.
   list(value = if (is.function(value) && is.name(given)) given else value, by_row = FALSE)
 }
@@ -117,5 +124,11 @@ call_argument <- function(given, name, model, table, home) {
 as_trained_response <- function(seen, ids) {
   y <- take_rows(seen$observed, ids)
   if (identical(seen$facts$role, "survival")) return(survival::Surv(y[, 1], y[, 2]))
-  if (length(seen$labels)) factor(seen$facts$classes[match(y, seen$labels)], seen$facts$classes) else if (NCOL(y) > 1) as.matrix(y) else y
+  if (length(seen$labels)) {
+    factor(seen$facts$classes[match(y, seen$labels)], seen$facts$classes)
+  } else if (NCOL(y) > 1) {
+    as.matrix(y)
+  } else {
+    y
+  }
 }

@@ -69,7 +69,10 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
   check_table(data)
   if (is_sparse(data)) refuse("Refitting needs data as a data frame or a dense matrix. Use as.matrix(data).")
   is_fitter <- is.function(model)
-  if (is.null(colnames(data))) colnames(data) <- (if (!is_fitter) describe_model(model, arguments, classes)$columns) %||% paste0("V", seq_len(ncol(data)))
+  if (is.null(colnames(data))) {
+    known <- if (!is_fitter) describe_model(model, arguments, classes)$columns
+    colnames(data) <- known %||% paste0("V", seq_len(ncol(data)))
+  }
   example <- if (is_fitter) with_seed(seed, fit_by(model, take_rows(data, most_rows(data)))) else model
   seen <- read_model(example, data, y, NULL, beside, arguments, classes, if (is_fitter) colnames(data))
   if (is_fitter && !is.null(y) && is.null(seen$named)) {
@@ -78,7 +81,10 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
   features <- setdiff(seen$columns, c(seen$facts$fixed, if (is_fitter) beside))
   check_response_is_fixed(example, seen$facts)
   fit <- if (is_fitter) {
-    function(ids, kept) fit_by(model, data[ids, !colnames(data) %in% setdiff(features, kept), drop = FALSE], setdiff(features, kept))
+    function(ids, kept) {
+      absent <- setdiff(features, kept)
+      fit_by(model, data[ids, !colnames(data) %in% absent, drop = FALSE], absent)
+    }
   } else {
     refitter(model, seen, data, features, home)
   }
@@ -91,6 +97,7 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
     wanted <- facts$columns %||% setdiff(seen$columns, setdiff(features, kept))
     as_callback(what = "predict() of a refit", function(output, stack, ids) {
       rows <- seen$rows$rebuild(stack, if (length(wanted)) wanted else stack$names, ids)
+      check_fold_levels(rows, facts$levels)
       predicted <- seen$predict(fitted, facts, rows, output)
       if (needs_all && anyNA(predicted) && anyNA(rows)) {
         refuse("It gives NA for rows with a missing predictor. Fill the gaps, or drop those rows with na.omit().")
@@ -105,7 +112,9 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
 
 # About four fifths of the rows, among them one of each level.
 most_rows <- function(data) {
-  firsts <- lapply(Filter(function(column) is.factor(column) || is.logical(column), as.data.frame(data)), Negate(duplicated))
+  firsts <- lapply(
+    Filter(function(column) is.factor(column) || is.logical(column), as.data.frame(data)), Negate(duplicated)
+  )
   which(Reduce(`|`, firsts, sample(nrow(data)) <= 0.8 * nrow(data)))
 }
 
@@ -113,11 +122,15 @@ fit_by <- function(fitter, rows, absent = NULL) {
   fitted <- tryCatch(fitter(rows), error = function(error) {
     refuse(
       "The function that fits the model stopped: ", conditionMessage(error),
-      if (length(absent)) paste0(". Its rows lacked ", quoted(absent), ", so let it use the columns that it gets, as y ~ . does.")
+      if (length(absent)) {
+        paste0(". Its rows lacked ", quoted(absent), ", so let it use the columns that it gets, as y ~ . does.")
+      }
     )
   })
   if (is.atomic(fitted) && is.null(attr(fitted, "class")) || is.factor(fitted)) {
-    refuse("For refitting, a function must fit a model to its rows and return it, as function(rows) lm(y ~ ., rows) does.")
+    refuse(
+      "For refitting, a function must fit a model to its rows and return it, as function(rows) lm(y ~ ., rows) does."
+    )
   }
   fitted
 }
@@ -127,27 +140,48 @@ role_of_predictions <- function(seen) {
   kind <- if (is.null(seen$facts$role) && length(seen$labels)) if (is.numeric(seen$first())) "probability" else "label"
   function(facts) {
     if (is.null(kind)) return(facts)
-    c(list(role = "classes", classes = seen$labels, outputs = setNames(list(output()), kind)), facts[names(facts) != "outputs"])
+    c(
+      list(role = "classes", classes = seen$labels, outputs = setNames(list(output()), kind)),
+      facts[names(facts) != "outputs"]
+    )
+  }
+}
+
+check_fold_levels <- function(rows, known) {
+  for (name in intersect(names(known), names(rows))) {
+    if (length(rare <- setdiff(as.character(unique(rows[[name]])), c(levels(known[[name]]), NA)))) {
+      refuse(
+        "No training row of one fold has the level ", quoted(rare[1]), " of ", name,
+        ". Merge rare levels, or drop their rows."
+      )
+    }
   }
 }
 
 check_response_is_fixed <- function(model, facts) {
   terms <- if (!is.function(model)) model_terms(model)
-  if (isTRUE(attr(terms, "response") == 1) && !identical(facts$formula_y$call, without_tables(attr(terms, "variables")[[2]]))) {
+  if (!isTRUE(attr(terms, "response") == 1)) return()
+  if (!identical(facts$formula_y$call, without_tables(attr(terms, "variables")[[2]]))) {
     refuse("Each refit would put ", deparse1(terms[[2]]), " on a scale of its own. Transform the response in data.")
   }
 }
 
 check_refit <- function(fitted, facts, first, count, absent) {
-  sizes <- c(vapply(c("residuals", "predicted", "where"), function(name) NROW(field(fitted, name)), 0), field(fitted, "num.samples"))
+  sizes <- c(
+    vapply(c("residuals", "predicted", "where"), function(name) NROW(field(fitted, name)), 0),
+    field(fitted, "num.samples")
+  )
   used <- intersect(absent, if (!length(facts$formula_y)) facts$columns else setdiff(facts$columns, facts$fixed))
   if (max(sizes) > count || length(used)) {
     refuse(
-      "The model was given ", count, " rows", if (length(used)) paste(" without", quoted(used)), ", but has learnt from others. ",
-      "Fit it to the rows that it is given, and to nothing from the workspace."
+      "The model was given ", count, " rows", if (length(used)) paste(" without", quoted(used)),
+      ", but has learnt from others. Fit it to the rows that it is given, and to nothing from the workspace."
     )
   }
   if (!identical(facts$classes, first$classes)) {
-    refuse("One refit has the classes ", quoted(facts$classes), ", and the model ", quoted(first$classes), ". Give data the model's levels.")
+    refuse(
+      "One refit has the classes ", quoted(facts$classes), ", and the model ", quoted(first$classes),
+      ". Give data the model's levels."
+    )
   }
 }

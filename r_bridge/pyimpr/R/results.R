@@ -9,7 +9,9 @@ result_table <- function(state, name, options = list()) call_python("results.vie
 #' @export
 `$.pyimp_result` <- function(x, name) {
   if (!name %in% names(x)) {
-    refuse("A ", class(x)[1], " has no ", quoted(name), ". It has ", quoted(setdiff(names(x), c("state", "printout"))), ".")
+    refuse(
+      "A ", class(x)[1], " has no ", quoted(name), ". It has ", quoted(setdiff(names(x), c("state", "printout"))), "."
+    )
   }
   x[[name]]
 }

@@ -103,7 +103,9 @@ samples_for_python <- function(samples, ragged, labelled = FALSE, names = sample
     as_mapping(list(name = name, labels = if (!is_ragged) as.list(make.unique(paste(levels %||% seq_len(size))))))
   }
   modes <- if (labelled) {
-    unname(Map(mode, mode_names(samples$levels), samples$levels, samples$sizes, ragged & seq_along(samples$levels) == 1))
+    unname(
+      Map(mode, mode_names(samples$levels), samples$levels, samples$sizes, ragged & seq_along(samples$levels) == 1)
+    )
   }
   tagged("samples", samples$values, (samples$axis %||% 1L) - 1L, ragged, modes, as.list(paste(names)))
 }
@@ -111,7 +113,9 @@ samples_for_python <- function(samples, ragged, labelled = FALSE, names = sample
 # What a result keeps in order to read new samples.
 layout_of <- function(samples, ...) {
   cmode <- samples$axis %||% if (length(samples$levels) == 1) 1L else length(samples$levels) + 1L
-  list(..., levels = samples$levels, cmode = cmode, is_long = isTRUE(samples$is_long), is_named = !is.null(samples$names))
+  list(
+    ..., levels = samples$levels, cmode = cmode, is_long = isTRUE(samples$is_long), is_named = !is.null(samples$names)
+  )
 }
 
 # A long table's levels are known once Python has read it.

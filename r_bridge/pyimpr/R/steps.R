@@ -68,9 +68,12 @@ read_settings <- function(extras, samples) {
   if (length(extras) && !all(nzchar(names(extras) %||% ""))) refuse("Further arguments need names.")
   letters <- c(LETTERS[seq_along(samples$levels)], "samples")
   modes <- list()
+  add <- function(mode, setting, value) {
+    modes[[letters[mode]]] <<- c(modes[[letters[mode]]], setNames(list(value), setting))
+  }
   for (setting in c("df", "degree", "intercept")) {
     values <- extras[["control"]][[setting]]
-    for (mode in which(!is.na(values))) modes[[letters[mode]]] <- c(modes[[letters[mode]]], setNames(list(values[[mode]]), setting))
+    for (mode in which(!is.na(values))) add(mode, setting, values[[mode]])
   }
   settings <- c(fixed = "fixed", start = "start", struc = "structure", modes = "peak_range")
   for (name in setdiff(names(extras), c("control", "backfit", "output"))) {
@@ -83,7 +86,7 @@ read_settings <- function(extras, samples) {
     } else {
       value <- in_order(value, list(c(samples$levels, list(samples$names))[[mode]], NULL), name)
     }
-    modes[[letters[mode]]] <- c(modes[[letters[mode]]], setNames(list(value), setting))
+    add(mode, setting, value)
   }
   if (length(modes)) modes
 }

@@ -87,10 +87,17 @@ read_roles <- function(table, X, Y, data, groups) {
     others <- setdiff(colnames(table), if (is_column_name(groups)) groups)
     terms <- stats::terms(formula, data = columns_of(table, others, "data"))
     response <- if (attr(terms, "response")) formula[[2]]
-    responses <- if (is.call(response) && identical(response[[1]], quote(cbind))) as.list(response)[-1] else list(response)
+    responses <- if (is.call(response) && identical(response[[1]], quote(cbind))) {
+      as.list(response)[-1]
+    } else {
+      list(response)
+    }
     predictors <- lapply(attr(terms, "term.labels"), str2lang)
     if (!all(vapply(c(responses, predictors), is.name, NA)) || length(attr(terms, "offset"))) {
-      refuse("The formula must name plain columns, as in y ~ a + b; got ", deparse1(formula), ". Transform them in the table.")
+      refuse(
+        "The formula must name plain columns, as in y ~ a + b; got ", deparse1(formula),
+        ". Transform them in the table."
+      )
     }
     X <- vapply(predictors, as.character, "")
     Y <- unname(vapply(responses, as.character, ""))
@@ -136,7 +143,9 @@ predict.pyimp_stepwise <- function(object, newdata, type = "response", ..., inte
   check_no_dots(...)
   is_classifier <- object$model == "SCEClassifier"
   type <- check_choice(type, "type", c("response", if (is_classifier) "prob"))
-  interval <- check_choice(interval, paste0("interval, for an ", object$model, ","), c("none", if (object$model == "SCE") "prediction"))
+  interval <- check_choice(
+    interval, paste0("interval, for an ", object$model, ","), c("none", if (object$model == "SCE") "prediction")
+  )
   data <- list(state_of(object), newdata = numeric_columns(newdata, object$X, "newdata"))
   if (interval == "prediction") return(call_python("stepwise.interval", data, list(level = level)))
   if (!is.null(level)) refuse('level needs interval = "prediction".')

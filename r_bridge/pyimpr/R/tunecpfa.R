@@ -44,13 +44,19 @@ predict.pyimp_tunecpfa <- function(object, newdata = NULL, newdata.z = NULL, met
   check_no_dots(...)
   classes <- object$layout$classes
   types <- c("response", "prob", "classify.weights")
-  type <- check_choice(check_choice(type, "type", types), "type, for this y,", setdiff(types, if (!length(classes)) "prob"))
+  type <- check_choice(
+    check_choice(type, "type", types), "type, for this y,", setdiff(types, if (!length(classes)) "prob")
+  )
   if (is.null(newdata)) newdata.z <- newdata.z %||% object$training$z
   samples <- read_new_samples(object, newdata %||% object$training$x, "newdata")
   newdata.z <- match_rows(list(newdata = samples, newdata.z = newdata.z))$newdata.z
   fitted <- unique(object$tuning$method)
   if (length(method)) method <- ifelse(method %in% fitted, method, toupper(method))
-  if (!best) models <- expand.grid(method = method %||% fitted, nfac = nfac %||% unique(object$tuning$nfac), stringsAsFactors = FALSE)
+  if (!best) {
+    models <- expand.grid(
+      method = method %||% fitted, nfac = nfac %||% unique(object$tuning$nfac), stringsAsFactors = FALSE
+    )
+  }
   data <- list(
     state_of(object), newdata = samples_for_python(samples, object$model == "parafac2", names = NULL), kind = type,
     newdata.z = read_covariates(newdata.z, "newdata.z"), second = if (length(classes) == 2) classes[2]

@@ -20,7 +20,9 @@ printout_of_version_1 <- function(x) {
       ncol(x$shuffles[[1]]), toString(paste(names(x$baseline), signif(x$baseline, 4)))
     )
   )
-  if (inherits(x, "pyimp_pficpfa")) table <- table[table$metric == "acc", c("nfac", "name", "method", "importance", "sd", "n")]
+  if (inherits(x, "pyimp_pficpfa")) {
+    table <- table[table$metric == "acc", c("nfac", "name", "method", "importance", "sd", "n")]
+  }
   if (inherits(x, "pyimp_cpfa")) {
     table <- table[table$metric == "acc", c("nfac", "method", "mean", "sd", "majority")]
     recall <- tapply(x$predictions$truth == x$predictions$predicted, x$predictions[c("nfac", "method", "truth")], mean)

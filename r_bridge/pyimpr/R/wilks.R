@@ -26,7 +26,9 @@
 pyimp_importance <- function(object, OOB_weight = NULL, ..., n_permutations = NULL, n_resamples = NULL,
                              response_range = NULL, parallel = NULL, verbose = NULL) {
   state <- state_of(object, c("pyimp_stepwise", "pyimp_cpfa"), c(STEPWISE, "pyimp_cpfa"))
-  if (sum(...names() %in% c("method", "safealign", "safealign.stat", "safealign.threshold")) < ...length()) check_no_dots(...)
+  if (sum(...names() %in% c("method", "safealign", "safealign.stat", "safealign.threshold")) < ...length()) {
+    check_no_dots(...)
+  }
   data <- list(state, random_state = if (any(c(n_permutations, n_resamples) != 0, na.rm = TRUE)) random_state())
   if (is.numeric(response_range)) response_range <- unname(response_range)
   if (is.list(response_range)) response_range <- lapply(response_range, unname)

@@ -150,8 +150,8 @@ An argument that is left at \code{NULL} takes pyimp's default.
 \section{Differences from the package cpfa}{
 
 By default \code{nfac} is chosen from the data, splits and folds are stratified, fits converge more tightly,
-Parafac2's sample weights are non-negative, and components are aligned. \code{r_compatible = TRUE} follows cpfa's splits, folds, starts and
-stopping rule, which reproduces its results with PLR and RDA; the other four methods agree in
+Parafac2's sample weights are non-negative, and components are aligned. \code{r_compatible = TRUE} follows cpfa's
+splits, folds, starts and stopping rule, which reproduces its results with PLR and RDA; the other four agree in
 distribution. Labels may be of any type, and \code{x} may hold \code{NA}.
 }
 

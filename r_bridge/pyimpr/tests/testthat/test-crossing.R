@@ -109,8 +109,9 @@ test_that("results work in a new process after saveRDS, one without pyarrow", {
   saved <- list(
     fit = fit, tuned = quick_tune(data$X, data$y), table = table, x = data$X,
     model = pyimp_SCE(table, c("a", "b"), "y", Ntree = 5, r_compatible = TRUE),
-    shuffled = pyimp_permutation_importance(lm(y ~ a, table), table),
-    refitted = pyimp_loco_importance(lm(y ~ a + b, table), table), rounds = pyimp_eliminate(lm(y ~ a + b, table), table, cv = 2),
+    shuffled = pyimp_permutation_importance(lm(y ~ a, table[1:60, ]), table[61:120, ]),
+    refitted = pyimp_loco_importance(lm(y ~ a + b, table), table),
+    rounds = pyimp_eliminate(lm(y ~ a + b, table), table, cv = 2),
     genes = pyimp_level_importance(fit, data$X, "A"), simple = pyimp_baselines(fit, data$X),
     parafac = pyimp_parafac(data$X, 2, r_compatible = TRUE), npls = pyimp_npls(data$X, data$y, 2)
   )

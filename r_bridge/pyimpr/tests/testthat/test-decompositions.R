@@ -32,7 +32,9 @@ test_that("constraints reach their mode, and errors use R's names", {
 test_that("Parafac2 gives each slice its own rows", {
   slices <- withr::with_seed(1, pyimp_simcpfa(c(5, 5, 20), "parafac2", smethod = "eigende"))$X
   model <- suppressWarnings(seeded(pyimp_parafac2(slices, 2, nstart = 2)))
-  errors <- Map(function(slice, rows, k) slice - rows %*% (model$scores[k, ] * t(model$weights$B)), slices, model$rows, 1:20)
+  errors <- Map(
+    function(slice, rows, k) slice - rows %*% (model$scores[k, ] * t(model$weights$B)), slices, model$rows, 1:20
+  )
   expect_equal(sum(unlist(errors)^2), model$fit$sse)
   expect_identical(dim(predict(model, slices[1:3])), c(3L, 2L))
 })
@@ -53,6 +55,8 @@ test_that("N-PLS predicts classes as a factor, and numbers by its coefficients",
   expect_equal(unname(predict(model, x)[, "v"]), c(scale(t(matrix(x, 30)), scale = FALSE) %*% slopes) + mean(y[, "v"]))
   expect_named(model$vip$gene, odd_names)
   expect_identical(dim(predict(model, x, "scores")), c(60L, 2L))
-  long <- pyimp_long_table(cbind(as.data.frame.table(x), y = rep(data$y, each = 30)), "sample", c("gene", "time"), "Freq")
+  long <- pyimp_long_table(
+    cbind(as.data.frame.table(x), y = rep(data$y, each = 30)), "sample", c("gene", "time"), "Freq"
+  )
   expect_identical(predict(pyimp_npls(long, "y", 2), long), classes)
 })

@@ -45,9 +45,15 @@ test_that("findings equal Python's, and match the data by name", {
   effects <- pyimp_cell_effects(fit, turned)
   expect_equal(c(t(effects$effects[, , "ill"])), wanted("pyimp.cell_effects(r, X).effects"))
   expect_identical(dimnames(effects$effects)[1:2], dimnames(x)[1:2])
-  expect_equal(c(t(seeded(pyimp_chance_test(fit, x, 4))$null)), wanted("pyimp.chance_test(r, X, n_permutations=4, random_state=seed).null"))
+  expect_equal(
+    c(t(seeded(pyimp_chance_test(fit, x, 4))$null)),
+    wanted("pyimp.chance_test(r, X, n_permutations=4, random_state=seed).null")
+  )
   simple <- seeded(pyimp_baselines(fit, x))
-  expect_equal(as.data.frame(simple, metric = "auc")$mean, wanted("pyimp.baselines(r, X, random_state=seed).to_frame('auc')['mean']"))
+  expect_equal(
+    as.data.frame(simple, metric = "auc")$mean,
+    wanted("pyimp.baselines(r, X, random_state=seed).to_frame('auc')['mean']")
+  )
   for (result in list(genes, effects, simple)) {
     expect_true(is_plain(result))
     expect_output(print(result), "component")
@@ -97,7 +103,9 @@ test_that("every figure is drawn with the user's text, and takes a style", {
   for (type in c("measures", "predictions", "roc", "scores", "outliers", "diagnostics")) {
     expect_contains(expect_drawn(plot(fit, type = type, main = "`x^2`", cex = 0.7)), "`x^2`")
   }
-  for (kind in c("heatmap", "bars")) expect_contains(expect_drawn(pyimp_plotcpfa(fit, kind = kind, nfac = 1)), odd_names)
+  for (kind in c("heatmap", "bars")) expect_contains(
+    expect_drawn(pyimp_plotcpfa(fit, kind = kind, nfac = 1)), odd_names
+  )
   expect_contains(expect_drawn(pyimp_plotcpfa(fit, kind = "lines", nfac = 1, col = "orchid")), "orchid")
   expect_error(plot(fit, colour = "red"), "Unknown argument\\(s\\): 'colour'")
   expect_error(plot(fit, type = "pie"), "type must be one of 'measures'")

@@ -25,7 +25,9 @@ calls <- list(
   evaluate = list(function(...) pyimp_evaluate(named("y"), ...), Testing_data = named("a")),
   permutation = list(
     function(...) {
-      withr::with_seed(1, pyimp_test(pyimp_permutation_importance(glm(class ~ a + b, binomial, table), table[1:2], ...)))
+      withr::with_seed(
+        1, pyimp_test(pyimp_permutation_importance(glm(class ~ a + b, binomial, table_data()), table[1:2], ...))
+      )
     },
     y = named("class"), sample_weight = named("c"), groups = groups, prior = c(low = 0.2, high = 0.8),
     cost = matrix(c(0, 5, 1, 0), 2, dimnames = rep(list(c("low", "high")), 2))

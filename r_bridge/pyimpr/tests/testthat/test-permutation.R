@@ -149,8 +149,18 @@ test_that("the shortcut for linear models gives what their predict() does", {
   }
 })
 
+test_that("a test of the rows that a model keeps is refused", {
+  models <- list(lm(log(y) ~ poly(a, 2) + class, table[1:80, ]), glm(class ~ a + b, binomial, table[1:80, ]))
+  for (model in models) {
+    expect_error(pyimp_test(shuffle(model, table[120:41, ])), "rows that the model was fitted on")
+    expect_s3_class(pyimp_test(shuffle(model, table[81:120, ])), "data.frame")
+  }
+  # The same design with new responses is new data.
+  expect_s3_class(pyimp_test(shuffle(lm(y ~ a, table), transform(table, y = y + e))), "data.frame")
+})
+
 test_that("Shapley values equal Python's", {
-  model <- lm(y ~ a + b + c, table)
+  model <- lm(y ~ a + b + c, table_data(50))
   wanted <- in_python(
     "pyimp.sage_importance(lambda X: b[0] + X @ b[1:], X, y, random_state=seed).test().se",
     X = as.matrix(table[1:3]), y = table$y, b = as.array(coef(model)), seed = drawn_seed(5)

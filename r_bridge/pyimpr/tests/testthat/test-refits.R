@@ -9,16 +9,23 @@ eliminate <- seeded(pyimp_eliminate)
 
 from_python <- function(code) {
   call <- sprintf(code, "linear.LinearRegression(), pd.DataFrame(X, columns=list('abcde')), y, random_state=seed")
-  in_python(call, X = as.matrix(table[1:5]), y = table$y, seed = drawn_seed(5), linear = reticulate::import("sklearn.linear_model"))
+  in_python(
+    call, X = as.matrix(table[1:5]), y = table$y, seed = drawn_seed(5),
+    linear = reticulate::import("sklearn.linear_model")
+  )
 }
 
 test_that("refits of an lm equal scikit-learn's least squares", {
   model <- lm(y ~ ., table)
-  expect_equal(c(t(shuffle(model, table, cv = 3)$shuffles$mse)), from_python("pyimp.permutation_importance(%s, cv=3).importances"))
+  expect_equal(
+    c(t(shuffle(model, table, cv = 3)$shuffles$mse)), from_python("pyimp.permutation_importance(%s, cv=3).importances")
+  )
   expect_equal(pyimp_test(loco(model, table))$p_value, from_python("pyimp.loco_importance(%s).test().p_value"))
   for (kind in c("permutation", "loco", "sage")) {
     rounds <- eliminate(model, table, cv = 2, step = 3, importance = kind)
-    expect_equal(rounds$summary$mse, from_python(paste0("pyimp.eliminate(%s, cv=2, step=3, importance='", kind, "').measures.mse")))
+    expect_equal(
+      rounds$summary$mse, from_python(paste0("pyimp.eliminate(%s, cv=2, step=3, importance='", kind, "').measures.mse"))
+    )
   }
   expect_identical(rounds$selected, c("a", "b"))
   expect_drawn(plot(rounds))
@@ -36,9 +43,13 @@ test_that("leaving a feature out drops each of its terms, and keeps weights and 
   without <- c(a = count ~ b * site, b = count ~ poly(a, 2) + site, site = count ~ poly(a, 2) + b)
   found <- loco(model, train, cv = folds)$importance
   expect_equal(setNames(found$importance, found$name), sapply(without, by_hand) - by_hand(formula(model)))
-  expect_identical(deparse1(terms_without(quote(0 + a + s(b) + (a + b | id) + offset(u)), "a")), "0 + s(b) + (b | id) + offset(u)")
+  expect_identical(
+    deparse1(terms_without(quote(0 + a + s(b) + (a + b | id) + offset(u)), "a")), "0 + s(b) + (b | id) + offset(u)"
+  )
   only <- loco(lm(y ~ a, table), table, cv = halves)
-  expect_equal(only$importance$importance + only$baseline[[1]], mean((table$y - rev(tapply(table$y, halves, mean))[halves])^2))
+  expect_equal(
+    only$importance$importance + only$baseline[[1]], mean((table$y - rev(tapply(table$y, halves, mean))[halves])^2)
+  )
 })
 
 # No call can be run again for these.
@@ -51,14 +62,20 @@ for (name in names(cases)) test_that(paste(name, "is refitted as its own call wo
   model <- case$fit()
   given <- if (case$takes == "matrix") list(as.matrix(train[inputs_of(case)]), case$y(model, train)) else list(train)
   split <- list(list(train = 1:170, test = 171:250))
-  run <- function(f, ...) suppressMessages(suppressWarnings(do.call(f, c(list(model), given, case$arguments, list(cv = split, ...)))))
+  run <- function(f, ...) {
+    suppressMessages(suppressWarnings(do.call(f, c(list(model), given, case$arguments, list(cv = split, ...)))))
+  }
   if (name %in% needs_function) {
     return(expect_error(run(shuffle), "cannot be refitted|scale of its own", class = "pyimp_error"))
   }
   loss <- names(own_loss(case, model, test))[1]
   result <- run(shuffle, loss = loss, n_repeats = 1, features = "a")
   # These are deterministic, and their call has no subset.
-  if (!case$package %in% c("randomForest", "ranger", "gbm") && !name %in% c("nnet", "glmnet of 0 and 1", "glm without its frame")) {
+  if (
+    !case$package %in% c("randomForest", "ranger", "gbm") && !name %in% c(
+      "nnet", "glmnet of 0 and 1", "glm without its frame"
+    )
+  ) {
     home <- environment(case$fit)$home
     withr::defer(assign("train", everyone[1:250, ], home))
     assign("train", everyone[1:170, ], home)
@@ -97,6 +114,9 @@ test_that("what would let a refit learn from other rows is refused", {
   expect_error(loco(lm(y ~ a, table), table, cv = list(list(1:70, 61:120))), "Split 1 of cv has rows on both sides")
   expect_error(shuffle(lm(y ~ a, table), table, cv = 2, train = table), "Leave train out")
   expect_error(loco(lm(y ~ a + b, table), transform(table, a = replace(a, 3, NA))), "na.omit")
+  rare <- cbind(table, site = c("x", rep(c("u", "v"), length.out = 119)))
+  expect_error(loco(lm(y ~ a + site, rare), rare), "level 'x' of site. Merge")
+  expect_error(loco(lm(y ~ a, table), table, n_repeats = 2), "Unknown argument\\(s\\): 'n_repeats'")
   expect_equal(
     loco(lm(y ~ a + b, table, weights = table$c, subset = 1:60), table)$importance,
     loco(lm(y ~ a + b, table, weights = c), table)$importance
@@ -154,6 +174,8 @@ test_that("each tree of an R forest judges the rows that it did not draw", {
   }
   errors <- (predict(forests[[1]], train, predict.all = TRUE)$individual - train$y)^2
   errors[forests[[1]]$inbag > 0] <- NA
-  expect_equal(shuffle(forests[[1]], train, cv = "oob")$baseline[[1]], mean(rowMeans(errors, na.rm = TRUE), na.rm = TRUE))
+  expect_equal(
+    shuffle(forests[[1]], train, cv = "oob")$baseline[[1]], mean(rowMeans(errors, na.rm = TRUE), na.rm = TRUE)
+  )
   expect_error(shuffle(lm(y ~ a, train), train, cv = "oob"), "keep.inbag = TRUE")
 })

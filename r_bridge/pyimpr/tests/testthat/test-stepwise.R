@@ -90,7 +90,10 @@ test_that("intervals, ranges and missing predictors equal Python's, with its def
   ends <- predict(model, table, interval = "prediction", level = 0.8)
   expect_equal(c(ends$lwr, ends$upr), wanted("%s.predict_interval(X, 0.8)"))
   high <- withr::with_seed(4, pyimp_importance(model, response_range = c(3, Inf), n_resamples = 3))
-  expect_equal(pyimp_test(high)$upper, wanted("pyimp.wilks_importance(%s, response_range=(3, None), n_resamples=3, random_state=seed).test().upper"))
+  expect_equal(
+    pyimp_test(high)$upper,
+    wanted("pyimp.wilks_importance(%s, response_range=(3, None), n_resamples=3, random_state=seed).test().upper")
+  )
   expect_match(expect_drawn(plot(high)), "95% interval", all = FALSE)
   expect_error(predict(pyimp_SCA(y ~ a, table), table, interval = "prediction"), "interval, for an SCA, must be")
 })

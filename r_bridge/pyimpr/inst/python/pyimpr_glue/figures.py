@@ -12,8 +12,7 @@ from pyimp.evaluation import Importance
 from pyimp.multiway import DEGENERATE
 from pyimp.plots.levels import is_ordered, strongest
 from pyimp.plots.stepwise import tree_layout
-from pyimp.workflow import CPFAResult, shown_weights
-from pyimp.workflow._components import SAME_COMPONENT
+from pyimp.workflow import SAME_COMPONENT, CPFAResult, shown_weights
 from pyimp.workflow.views.performance import chosen
 from pyimpr_glue.crossing import text
 from pyimpr_glue.results import view
@@ -31,7 +30,7 @@ def importance(
     """Return the table of one loss, with the tests of levels, and what noise reaches if that is known."""
     chosen = result[metric or result.loss]
     own, table = chosen.losses[chosen.loss], chosen.to_frame()
-    if "higher_in" in table or not (chosen.untestable or chosen.draws):
+    if "higher_in" in table or (not chosen.untestable and (not chosen.draws or "mc_error" in table)):
         table = chosen.test()
     if own.null is not None and own.null.size:
         table["null_bound"] = np.quantile(own.null, 0.95, axis=1, method="higher")

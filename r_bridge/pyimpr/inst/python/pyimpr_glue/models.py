@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from pyimp.evaluation import Model
 from pyimp.evaluation.models.data import Replacement, Table
 from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Head, Insider, Output, Outputs, StackedEvaluator
+from pyimp.evaluation.models.memory import keeps_rows
 from r_bridge.adapter import described_model
 
 
@@ -33,7 +34,12 @@ class RModel:
     def as_pyimp_model(self) -> Model:
         """Return the model as `pyimp.permutation_importance` sees it."""
         model = described_model(self, self.facts, self.ask, self.labels)
-        return model.but(insider=functools.partial(self._by_terms, model)) if "link" in self.facts else model
+        return model.but(
+            insider=functools.partial(self._by_terms, model) if "link" in self.facts else None,
+            recognises=(lambda _: keeps_rows(*self.callback("frames")))
+            if "has_frame" in self.facts
+            else None,
+        )
 
     def ask(self, output: str, X: Any) -> Any:
         """Return one of the model's outputs."""

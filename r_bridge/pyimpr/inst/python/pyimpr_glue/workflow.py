@@ -117,7 +117,9 @@ def decompose(
         "scores": model.weights_["samples"],
         **_own_parts(model),
         "levels": levels(model.axes_),
-        "printout": printout("\n".join([heading, *model.faults().values()]), table.dropna(axis=1)),
+        "printout": printout(
+            "\n".join([heading, *(f"It {each}" for each in model.faults().values())]), table.dropna(axis=1)
+        ),
         "state": packed(model),
     }
 
