@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn import ensemble, inspection
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -98,6 +99,21 @@ def bench_pipelines():
     ]:
         job = f"{name} behind a ColumnTransformer"
         yield beside_scikit_learn(job, make_pipeline(encode, final), 2000, 15, 20, prepare=with_categories)
+
+
+def bench_encoded():
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["x0", "x2", "x6"]), remainder=StandardScaler()
+    )
+    for name, final in [
+        ("logistic regression", LogisticRegression()),
+        ("forest", ensemble.RandomForestClassifier()),
+        ("XGBoost", peer("xgboost").XGBClassifier(n_jobs=1)),
+    ]:
+        job, model = f"{name} behind 65 dummies", make_pipeline(encode, final)
+        yield beside_scikit_learn(job, model, 2000, 15, 20, prepare=with_pandas_categories)
+    model = make_pipeline(StandardScaler(), PCA(10), LogisticRegression())
+    yield beside_scikit_learn("logistic regression behind PCA", model, 2000, 50, 20)
 
 
 def with_pandas_categories(X):

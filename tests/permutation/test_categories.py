@@ -155,6 +155,15 @@ def test_catboost_agrees_on_numbers(options, evaluator):
     assert_equals_plain(model.fit(awkward(X, 0), y), awkward(X, 1), y, evaluator, atol=1e-7)
 
 
+def test_catboost_agrees_on_categories_that_are_empty_or_share_a_hash():
+    model = catboost.CatBoostRegressor(**CAT, cat_features=["town", "size", "grade"])
+    X, y = without_missing_categories(model, 0)
+    X["town"] = X.town.replace(
+        {"town 1é": "", "town 2é": "town 23645", "town 3é": "town 229740", "town 4é": 'a "b"\n'}
+    )
+    check(model.fit(X, y), X, y)
+
+
 def test_worker_processes_get_the_same_result_from_catboost():
     model = catboost.CatBoostRegressor(**CAT, cat_features=["town", "size", "grade"])
     X, y = without_missing_categories(model.fit(*without_missing_categories(model, 0)), 1)

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
@@ -101,6 +102,13 @@ def test_trees_agree_on_ties_float32_and_gaps(model, n_classes):
         (svm.LinearSVC(), 3, "linear"),
         (make_pipeline(StandardScaler(), linear_model.LogisticRegression()), 2, "linear"),
         (make_pipeline(StandardScaler(with_mean=False), linear_model.Ridge()), 0, "linear"),
+        (
+            make_pipeline(StandardScaler(), PCA(3, whiten=True), linear_model.LogisticRegression()),
+            3,
+            "linear",
+        ),
+        (make_pipeline(PCA(3), StandardScaler(with_std=False), linear_model.Ridge()), 0, "linear"),
+        (make_pipeline(SplineTransformer(9), linear_model.LogisticRegression()), 3, "linear"),
         (svm.SVR(), 0, "kernel"),
         (svm.SVC(), 2, "kernel"),
         (svm.NuSVC(nu=0.3, gamma=2), 4, "kernel"),
@@ -261,6 +269,20 @@ def test_steps_that_treat_each_column_apart_run_once(final, evaluator, condition
     model = make_pipeline(steps, final).fit(frame[600:], y[600:])
     options = {"conditional": True, "X_train": frame[600:]} if conditional else {}
     assert_equals_plain(model, frame[:600], y[:600], evaluator, n_repeats=3, **options)
+
+
+@pytest.mark.parametrize("conditional", [False, True])
+@pytest.mark.parametrize(
+    ("final", "evaluator"),
+    [(linear_model.LogisticRegression(), "linear"), (tree.DecisionTreeClassifier(random_state=0), "trees")],
+)
+def test_many_dummies_agree_even_those_that_only_training_rows_have(final, evaluator, conditional):
+    X, y = classification(600, n_classes=3)
+    X[:, 0], X[:, 1] = (30 * X[:, 0]).round(), np.where(X[:, 3] > 1, np.nan, X[:, 1].round())
+    steps = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), [0, 1]), ("passthrough", [2]))
+    model = make_pipeline(steps, final).fit(X[300:], y[300:])
+    options = {"conditional": True, "X_train": X[300:]} if conditional else {}
+    assert_equals_plain(model, X[:300], y[:300], evaluator, n_repeats=3, **options)
 
 
 def test_sparse_rows_and_statsmodels_get_the_column_update():

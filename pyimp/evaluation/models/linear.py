@@ -28,7 +28,7 @@ class LinearEvaluator(Insider):
 
     def __init__(self, coef: np.ndarray, intercept: np.ndarray, head: Head, table: Table) -> None:
         self.coef, self.head, self.table = np.asarray(coef, dtype=np.float64), head, table
-        self.capacity = max(512, UPDATE_CELLS // len(coef))
+        self.intercept, self.capacity = intercept, max(512, UPDATE_CELLS // len(coef))
         # Outputs come first in memory, since NumPy is slow along a short last axis.
         self.totals = np.hstack([(table.numbers(rows) @ coef.T).T for rows in chunks(table.n_rows, 2**14)])
         self.totals += np.reshape(intercept, (-1, 1))

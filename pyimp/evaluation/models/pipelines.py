@@ -9,8 +9,10 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import Normalizer, PolynomialFeatures
 
+from pyimp._runtime.memory import chunks
 from pyimp.evaluation.models.data import ALL, Replacement, SparseTable, Table, as_table
 from pyimp.evaluation.models.evaluators import Head, Insider, Output, Outputs
+from pyimp.evaluation.models.linear import LinearEvaluator
 from pyimp.evaluation.models.model import Model, transformed, tuned
 
 _MIXING = (PCA, Normalizer, PolynomialFeatures)  # No need to probe these.
@@ -30,6 +32,7 @@ class PipelineEvaluator(Insider):
         blocks: list[np.ndarray],
     ) -> None:
         self.inner, self.prepare, self.table, self.output, self.blocks = inner, prepare, table, output, blocks
+        self.constant = np.setdiff1d(np.arange(output.shape[1]), np.concatenate(blocks))
         self.name, self.capacity, self.spread = inner.name, inner.capacity, inner.spread
 
     @property
@@ -59,20 +62,25 @@ class PipelineEvaluator(Insider):
 
     def _moved(self, rows: slice, replacement: Replacement) -> Replacement | None:
         blocks = [self.blocks[column] for column in replacement.columns.tolist()]
-        if not len(columns := np.concatenate(blocks)):
+        columns, donors = np.concatenate(blocks), replacement.donors
+        if donors is None:
+            return self._prepared(rows, replacement, columns)
+        if not len(columns):
             return None
-        _, count, n_rows = replacement.values.shape
-        if replacement.donors is None:
-            stack = self.prepare(self.table.stack(rows, count, [replacement]))
-            return Replacement(columns, np.ascontiguousarray(stack[:, columns].reshape(n_rows, count, -1).T))
-        donors = replacement.donors
         if len(donors) > 1:
             donors = donors.repeat([len(each) for each in blocks], axis=0)
-        values = [
-            self.output[:, column].take(donors[at % len(donors)])
-            for at, column in enumerate(columns.tolist())
-        ]
-        return Replacement(columns, np.array(values), donors)
+        return Replacement(columns, self.output[donors, columns[:, None, None]], donors)
+
+    def _prepared(self, rows: slice, replacement: Replacement, columns: np.ndarray) -> Replacement | None:
+        """Run the steps on values from elsewhere. These may also move an output that the table never does."""
+        (_, count, n_rows), either = replacement.values.shape, np.concatenate([columns, self.constant])
+        parts = chunks(count, max(1, _MOST_CELLS // (n_rows * self.output.shape[1])))
+        stacks = (self.table.stack(rows, each.stop - each.start, [replacement[each, :]]) for each in parts)
+        values = np.hstack(
+            [self.prepare(each).reshape(n_rows, -1, self.output.shape[1])[..., either] for each in stacks]
+        )
+        moves = _differs(values, self.output[rows, None][..., either]).any(axis=(0, 1))
+        return Replacement(either[moves], values[..., moves].T) if moves.any() else None
 
 
 def behind_encoding(
@@ -109,6 +117,8 @@ def pipeline_evaluator(
         return None
     if inner is None or origin is None:
         return None
+    if isinstance(inner, LinearEvaluator) and len(origin) > 2 * len(inner.coef) * table.n_columns:
+        return _summed(inner, prepare, table, output, origin)
     order, ends = (
         np.argsort(origin, kind="stable"),
         np.searchsorted(np.sort(origin), np.arange(table.n_columns + 1)),
@@ -116,12 +126,29 @@ def pipeline_evaluator(
     return PipelineEvaluator(inner, prepare, table, output, np.split(order, ends)[1:-1])
 
 
+def _summed(
+    inner: LinearEvaluator,
+    prepare: Callable[[Any], np.ndarray],
+    table: Table,
+    output: np.ndarray,
+    origin: np.ndarray,
+) -> Insider:
+    """Let a shuffle move only each column's part of a linear model's sums, however many dummies it has."""
+    count = len(inner.coef)
+    blocks = np.arange((table.n_columns + 1) * count).reshape(-1, count)  # The last is for the constants.
+    places = np.arange(len(origin)).repeat(count), blocks[origin].ravel()
+    weights = sparse.csr_array((inner.coef.T.ravel(), places), shape=(len(origin), blocks.size))
+    parts, coef = output @ weights, np.tile(np.eye(count), len(blocks))
+    evaluator = LinearEvaluator(coef, inner.intercept, inner.head, as_table(parts, "X"))
+    return PipelineEvaluator(evaluator, lambda data: prepare(data) @ weights, table, parts, list(blocks[:-1]))
+
+
 def _dense_output(source: Any, absent: float, data: Any) -> Any:
     output = transformed(source, data)
     if not sparse.issparse(output):
         return output
     if np.prod(output.shape) > _MOST_CELLS:
-        raise MemoryError
+        raise MemoryError("The output of these steps is too large to be made dense.")
     dense, stored = np.full(output.shape, absent), output.tocoo()
     dense[stored.row, stored.col] = stored.data
     return dense

@@ -332,15 +332,14 @@ class TreeEvaluator(Insider):
         self, nodes: _Nodes, X: np.ndarray, replacements: list[Replacement]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the intact sums, and their changes by row, replacement, output and shuffle."""
-        X = self._rounded(X)
+        X = np.array(X.astype(self.arithmetic.precision, copy=False), dtype=np.float64, order="C")
         owner, slot = np.full((2, X.shape[1]), len(replacements), dtype=np.uint32)
-        replaced = np.empty((len(X), 0, 0))
-        if replacements:
-            columns = np.concatenate([each.columns for each in replacements])
-            owner[columns] = [who for who, each in enumerate(replacements) for _ in each.columns]
-            slot[columns] = np.arange(len(columns))
-            replaced = self._rounded(
-                np.concatenate([each.values for each in replacements]).transpose(2, 0, 1)
+        ends = np.cumsum([0, *(len(each.columns) for each in replacements)])
+        replaced = _with_margin(len(X), ends[-1], replacements[0].values.shape[1] if replacements else 0)
+        for who, (each, start, stop) in enumerate(zip(replacements, ends, ends[1:], strict=False)):
+            owner[each.columns], slot[each.columns] = who, range(start, stop)
+            replaced[:, start:stop] = each.values.astype(self.arithmetic.precision, copy=False).transpose(
+                2, 0, 1
             )
         totals = np.tile(self.offset, (len(X), 1))
         changes = _with_margin(len(X), len(replacements), len(self.offset), replaced.shape[2])
@@ -354,11 +353,6 @@ class TreeEvaluator(Insider):
         for part in chunks(len(X), size):
             walk(nodes, X[part], replaced[part], totals[part], changes[part], work)
         return totals, changes
-
-    def _rounded(self, values: np.ndarray) -> np.ndarray:
-        rounded = _with_margin(*values.shape)
-        rounded[...] = values.astype(self.arithmetic.precision, copy=False)
-        return rounded
 
 
 def _disjoint_runs(replacements: Iterable[Replacement]) -> Iterator[list[Replacement]]:

@@ -77,19 +77,21 @@ def convert(
     has_others = model.get_text_feature_indices() or model.get_embedding_feature_indices()
     if has_others or isinstance(table, SparseTable) or n_predictions < _LEAST_PREDICTIONS:
         return None
+    (scale, bias), categorical = model.get_scale_and_bias(), model.get_cat_feature_indices()
+    if table.n_columns != len(model.feature_names_) or not np.delete(table.numeric, categorical).all():
+        return None
     try:
         levels, derived = _read(model._serialize_model())
+        levels, offset = (
+            levels._replace(value=scale * levels.value),
+            np.resize(np.array(bias, float), len(levels.value)),
+        )
+        evaluator = functools.partial(ObliviousEvaluator, levels, offset, derived, Head(link, wanted))
+        return behind_encoding(
+            functools.partial(_encoded, model, {}) if categorical else None, table, evaluator
+        )
     except (AttributeError, IndexError, KeyError, ValueError, struct.error):  # The form is not public.
         return None
-    (scale, bias), categorical = model.get_scale_and_bias(), model.get_cat_feature_indices()
-    if not np.delete(table.numeric, categorical).all() or table.n_columns != len(model.feature_names_):
-        return None
-    levels, offset = (
-        levels._replace(value=scale * levels.value),
-        np.resize(np.array(bias, float), len(levels.value)),
-    )
-    evaluator = functools.partial(ObliviousEvaluator, levels, offset, derived, Head(link, wanted))
-    return behind_encoding(functools.partial(_encoded, model, {}) if categorical else None, table, evaluator)
 
 
 def _read(data: bytes) -> tuple[Levels, list[Derived]]:
@@ -240,8 +242,10 @@ def _encoded(model: Any, hashes: dict[str, int], data: Any) -> np.ndarray:
             codes,
             [f"{each:.0f}" if isinstance(each, float | bool) else str(each) for each in values],
         )
-    if new := {text for _, own in texts.values() for text in own} - hashes.keys():
-        hashes.update(_hashes(model, new))
+    while new := {text for _, own in texts.values() for text in own} - hashes.keys():
+        hashes.update(_hashes(model, new))  # Of two texts with one hash, it lists one at a time.
+        if new.isdisjoint(hashes):
+            raise KeyError(f"CatBoost does not tell the hash of the category {new.pop()!r}.")
     numbers = np.array([table.column(column) for column in range(table.n_columns)])
     for column, (codes, own) in texts.items():
         numbers[column] = np.array([hashes[text] for text in own], np.uint32).view(np.int32)[codes]

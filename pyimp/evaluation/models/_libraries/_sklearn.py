@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.base import BaseEstimator, is_outlier_detector, is_regressor
+from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -226,17 +227,23 @@ def _neighbours(model: Any, table: Table, wanted: Collection[Output]) -> Insider
 
 
 def _linear(model: Any, table: Table, wanted: Collection[Output]) -> LinearEvaluator | None:
-    """Return the evaluator of a linear model, perhaps behind a ``StandardScaler``; None for any other."""
-    mean, scale = np.zeros(table.n_columns), np.ones(table.n_columns)
-    if type(model) is Pipeline and len(model) == 2 and type(scaler := model[0]) is StandardScaler:
-        mean, scale = scaler.mean_ if scaler.with_mean else mean, scaler.scale_ if scaler.with_std else scale
-        model = model[1]
+    """Return the evaluator of a linear model, perhaps behind scalers and PCA; None for any other."""
+    *steps, model = list(model) if type(model) is Pipeline else [model]
+    if not all(type(step) in (StandardScaler, PCA) for step in steps):
+        return None
     kind = type(model)
     is_known = kind in (getattr(linear_model, kind.__name__, None), LinearSVC, LinearSVR, *_SOFTMAX)
     if not is_known or not hasattr(model, "coef_") or ("probability" in wanted and kind not in _SOFTMAX):
         return None
-    coef = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_) / scale
-    return LinearEvaluator(coef, model.intercept_ - coef @ mean, Head(_link(model, len(coef)), wanted), table)
+    coef = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
+    intercept = model.intercept_
+    for step in reversed(steps):
+        if type(step) is PCA:
+            coef = coef / (np.sqrt(step.explained_variance_) if step.whiten else 1) @ step.components_
+        elif step.with_std:
+            coef = coef / step.scale_
+        intercept = intercept - (coef @ step.mean_ if getattr(step, "with_mean", True) else 0)
+    return LinearEvaluator(coef, intercept, Head(_link(model, len(coef)), wanted), table)
 
 
 def _link(model: Any, n_outputs: int) -> Link:
