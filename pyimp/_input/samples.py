@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyimp._input.cells import Values
 from pyimp._input.labels import is_default, keyed, locate, match_rows, row_labels
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.wording import either, term
 
 LETTERS = string.ascii_uppercase
@@ -193,6 +194,11 @@ def conform(
         label_order(samples.axes[mode], axis, name, among, may_lack=may_lack)
         for mode, axis in zip(modes, like, strict=True)
     ]
+
+    copies = min(sum(order is not None for order in orders), 2)
+    check_memory(
+        copies * samples.nbytes, f"Reordering the levels of {name}", "Give them in the fitted order."
+    )
 
     def arrange(stack: np.ndarray) -> np.ndarray:
         stack = stack.transpose(0, *np.add(modes, 1))

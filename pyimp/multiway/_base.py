@@ -16,6 +16,7 @@ from pyimp._input.cells import blocks, check_signal
 from pyimp._input.containers import read_samples
 from pyimp._input.options import check_choice, check_count, check_flag, check_number, random_source
 from pyimp._input.samples import LETTERS, Axis, Samples
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import either, term
 from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint, match_constraints
@@ -278,6 +279,13 @@ class Alternating(Decomposition):
     def _solve(self, problem: Problem, settings: Settings) -> Starts:
         """Return the best fit, and record which solver finished it."""
         source = random_source(self.random_state, r_compatible=self.r_compatible)
+        # Beside the starts' own weights, a sweep holds a few arrays for one start or for a batch of them.
+        cells = 2 * settings.n_starts * settings.rank * problem.edges[-1] + 4 * problem.cells_per_start
+        check_memory(
+            8.0 * (cells + (self.solver != "auto") * 4 * problem.size),
+            f"Fitting {settings.rank} component(s) from {settings.n_starts:,} start(s)",
+            "Use fewer components, starts or levels.",
+        )
         if self.solver == "auto":
             start = search(problem, _draw_starts(problem, settings, source), settings, source)
             best = (finish(problem, start, settings) if settings.hand_over else None) or start

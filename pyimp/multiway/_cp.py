@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -15,6 +15,7 @@ COMPRESS_FROM = 100_000
 # A longer mode is left as it is, since its eigenvectors would cost more than they save.
 LONGEST_COMPRESSED = 1000
 
+Blocks = Iterable[tuple[slice, np.ndarray]]
 Total = float | np.ndarray  # The data's sum of squares, or that of each start's own filled data.
 
 
@@ -70,7 +71,7 @@ def sweep_complete(
     so its constraint still binds the full weights.
     """
 
-    def read() -> Iterable[tuple[slice, np.ndarray]]:
+    def read() -> Blocks:
         return data if isinstance(data, list) else blocks(data)
 
     current, factors = current_weights(factors, last), list(factors)
@@ -95,7 +96,7 @@ class Complete(Problem):
 
     def __init__(self, X: np.ndarray, modes: list[Mode], total: float, bases: dict[int, np.ndarray]) -> None:
         self.X, self.modes, self.total, self.bases = X, modes, total, bases
-        self.lossless, self.can_hand_over = not bases, X.size <= LARGEST_HANDED_OVER
+        self.size, self.lossless, self.can_hand_over = X.size, not bases, X.size <= LARGEST_HANDED_OVER
         self.cells_per_start = modes[0].rank * (X[0].size + 3 * len(X))
         self._data = list(blocks(X)) if X.flags.c_contiguous or X.size <= KEPT_CELLS else X
 
@@ -103,16 +104,18 @@ class Complete(Problem):
         factors = self.split(trial)
         return *sweep_complete(self._data, self.total, self.modes, factors, last, self.bases), last.bases
 
-    def compressed(self) -> Problem:
+    def compressed(self, pilot: Callable[[], Starts]) -> Problem:
         core, bases = compress(self.X, self.modes[0].rank)
         return Complete(core, self.modes, self.total, bases) if bases else self
 
 
-def compress(X: np.ndarray, rank: int, uses: int = 1) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+def compress(
+    X: np.ndarray, rank: int, uses: int = 1, read: Callable[[np.ndarray], Blocks] = blocks
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """Return the core of `X` on the leading singular vectors of the modes that repay it, and these.
 
     It keeps 2R + 2 of them, as R alone can miss the optimum. A cell costs a sweep `uses` times what it
-    costs Parafac's.
+    costs Parafac's. `read` gives the blocks of `X`.
     """
     kept, core, bases = 2 * rank + 2, X, {}
     for m in reversed(range(X.ndim - 1)):
@@ -120,16 +123,16 @@ def compress(X: np.ndarray, rank: int, uses: int = 1) -> tuple[np.ndarray, dict[
         if uses * X.size < COMPRESS_FROM or not 1.5 * kept <= shape[m] <= LONGEST_COMPRESSED:
             continue
         after = math.prod(shape[m + 1 :])
-        for _, block in blocks(core):
+        for _, block in read(core):
             fibres = block.reshape(-1, shape[m], after).mT.reshape(-1, shape[m])
             scatter = scatter + fibres.T @ fibres
         bases[m] = basis = np.linalg.eigh(scatter)[1][:, -kept:].copy()
         smaller = np.empty((len(core), *shape[:m], kept, *shape[m + 1 :]))
-        for rows, block in blocks(core):
+        for rows, block in read(core):
             sheets = block.reshape(-1, shape[m], after)
             reduced = basis.T @ sheets if after > 1 else sheets[..., 0] @ basis
             smaller[rows] = reduced.reshape(smaller[rows].shape)
-        core = smaller
+        core, read = smaller, blocks
     return core, bases
 
 

@@ -13,6 +13,7 @@ from pyimp._input.labels import is_categorical
 from pyimp._input.options import check_choice
 from pyimp._input.responses import encode_labels, numeric_responses, read_responses
 from pyimp._input.samples import LETTERS, Samples
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.wording import term
 from pyimp.multiway._base import Decomposition, centred_limit, leading_signs
 from pyimp.multiway._constrained.modes import divide
@@ -128,6 +129,7 @@ class NPLS(Decomposition):
         if not np.ptp(Y, axis=0).any():
             raise ValueError(f"{term('y')} is the same for every sample, so there is nothing to predict.")
         shape, rank = X.shape[1:], int(self.n_components)
+        check_memory(5 * X.nbytes + 32.0 * (rank + 15) * X[0].size, "N-PLS", "Use fewer samples or levels.")
         self.mean_, self.y_mean_ = spread(X)[0].reshape(shape), Y.mean(axis=0)
         centred, Y = (X - self.mean_).reshape(len(X), -1), Y - self.y_mean_
         unseen = np.isnan(centred).all(axis=0)
@@ -173,15 +175,17 @@ class NPLS(Decomposition):
         seen, fillers, rank = ~np.isnan(self.mean_).ravel(), self.fill_patterns_, self._n_features_out
         centred, rotation = np.where(seen, X - self.mean_.ravel(), 0), self._rotation() * seen
         scores, gaps = rotation @ fill(centred, fillers).T, np.isnan(centred)
-        if not gaps.any():
+        if not len(gapped := np.flatnonzero(gaps.any(axis=1))) or not len(fillers):
             return Projection(rotation, lambda changes: scores + changes)
 
         # A changed cell also moves what is filled into the gaps.
-        filled = np.array([gaps @ (each * fillers).T for each in rotation]).transpose(1, 2, 0)
-        through = np.linalg.solve(filling_grams(gaps, fillers), filled)
+        filled = np.array([gaps[gapped] @ (each * fillers).T for each in rotation]).transpose(1, 2, 0)
+        through = np.linalg.solve(filling_grams(1.0 - gaps[gapped], fillers), filled)
 
         def weights(changes: np.ndarray) -> np.ndarray:
-            return scores + changes[:, :rank] + np.einsum("mqn,nqr->mrn", changes[:, rank:], through)
+            moved = scores + changes[:, :rank]
+            moved[..., gapped] += np.einsum("mqn,nqr->mrn", changes[:, rank:, gapped], through)
+            return moved
 
         return Projection(np.vstack([rotation, fillers]), weights)
 

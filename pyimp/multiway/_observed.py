@@ -2,16 +2,31 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from pyimp._input.cells import KEPT_CELLS, blocks, sum_of_squares
 from pyimp.multiway._constrained.modes import Mode, per_level
-from pyimp.multiway._cp import contract, current_weights, khatri_rao, product_without, times
+from pyimp.multiway._cp import (
+    Blocks,
+    Complete,
+    compress,
+    contract,
+    current_weights,
+    khatri_rao,
+    product_without,
+    times,
+)
 from pyimp.multiway._kernels import solve_levels
 from pyimp.multiway._projection import Projection
-from pyimp.multiway._search import Problem, Starts
+from pyimp.multiway._search import MOST_FILLED, Problem, Starts
+
+# Up to this share of missing cells, it is quicker to take them out of a sum than to add up the others.
+FEW_GAPS = 0.02
 
 
 def damping(rank: int, cells: int, unexplained: np.ndarray | float) -> np.ndarray:
@@ -28,9 +43,13 @@ def spread(X: np.ndarray) -> tuple[np.ndarray, float]:
     sums, counts = np.zeros((2, math.prod(X.shape[1:])))
     for _, block in blocks(X):
         own = block.sum(axis=0)
-        gaps = np.isnan(own).any()
-        sums += np.nansum(block, axis=0) if gaps else own
-        counts += (block == block).sum(axis=0) if gaps else len(block)
+        gaps = np.isnan(own)
+        sums += np.where(gaps, 0, own)
+        counts += len(block) * ~gaps
+        if gaps.any():
+            seen = ~np.isnan(part := block.compress(gaps, axis=1))
+            sums[gaps] += np.where(seen, part, 0).sum(axis=0)
+            counts[gaps] += seen.sum(axis=0)
     means = sums / np.maximum(counts, 1)
     return means, sum(sum_of_squares(block - means)[0] for _, block in blocks(X))
 
@@ -54,10 +73,37 @@ def _unpair(sums: np.ndarray, rank: int) -> np.ndarray:
     return sums.mT.take(_pair_index(rank)[2], axis=2)
 
 
-def _separate(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the block with 0 in its gaps, and 1 for each observed cell."""
-    observed = block == block
-    return np.where(observed, block, 0), observed.astype(np.float64)
+@dataclass(frozen=True)
+class _AllBut:
+    """A matrix of ones but for a few `gaps`, to multiply by from the left."""
+
+    gaps: Any
+    ndim = 2
+    __array_ufunc__ = None
+
+    @functools.cached_property
+    def T(self) -> "_AllBut":
+        return _AllBut(self.gaps.T)
+
+    def __rmatmul__(self, left: np.ndarray) -> np.ndarray:
+        return left.sum(axis=1, keepdims=True) - (self.T.gaps @ left.T).T
+
+
+def separate(block: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Return the block with 0 in its gaps, and a matrix with 1 for each observed cell."""
+    gaps = np.isnan(block)
+    if np.count_nonzero(gaps) > FEW_GAPS * block.size:
+        return np.where(gaps, 0, block), 1.0 - gaps
+    cells = np.divmod(np.flatnonzero(gaps), block.shape[1])
+    if len(cells[0]):
+        block = block.copy()
+        block[cells] = 0
+    return block, _AllBut(csr_array((np.ones(len(cells[0])), cells), shape=block.shape))
+
+
+def own_grams(patterns: np.ndarray, seen: Any) -> np.ndarray:
+    """Return the products of `patterns` (starts, R, cells) over each sample's cells, (starts, n, R, R)."""
+    return _unpair(times(_pairs(patterns), seen.T), patterns.shape[1])
 
 
 def _damped(
@@ -76,8 +122,8 @@ def projection(
     gram, cross = stacked @ stacked.mT, times(stacked, X.T)
     gapped, grams = np.flatnonzero(np.isnan(cross[0, 0])), gram[:, None]
     if len(gapped):
-        values, observed = _separate(X[gapped])
-        own, grams = _unpair(times(_pairs(stacked), observed.T), rank), grams.repeat(len(X), axis=1)
+        values, observed = separate(X[gapped])
+        own, grams = own_grams(stacked, observed), grams.repeat(len(X), axis=1)
         grams[:, gapped], cross[..., gapped] = _damped(
             gram, own, times(stacked, values.T), centre[None], np.array([pull])
         )
@@ -96,20 +142,21 @@ def projection(
 
 
 class Incomplete(Problem):
-    """An array with missing cells, whose sum of squares about the mean sample is `variation`.
+    """An array with missing cells, whose other `cells` have the sum of squares `variation` about their means.
 
     Each level is solved on its own observed cells, which needs far fewer sweeps than filling the gaps.
     """
 
-    def __init__(self, X: np.ndarray, modes: list[Mode], total: float, variation: float) -> None:
+    def __init__(self, X: np.ndarray, modes: list[Mode], total: float, variation: float, cells: int) -> None:
+        self.size, self.share = X.size, 1 - cells / X.size
         self.X, self.modes, self.total, self.variation = X, modes, total, variation
         self.cells_per_start = modes[0].rank ** 2 * (X[0].size + 3 * len(X))
-        self._kept: list[tuple[slice, np.ndarray, np.ndarray]] = []
+        self._kept: list[tuple[slice, np.ndarray, Any]] = []
         if X.size <= KEPT_CELLS:
             self._kept = list(self._read())
 
-    def _read(self) -> Iterable[tuple[slice, np.ndarray, np.ndarray]]:
-        return self._kept or ((rows, *_separate(block)) for rows, block in blocks(self.X))
+    def _read(self) -> Iterable[tuple[slice, np.ndarray, Any]]:
+        return self._kept or ((rows, *separate(block)) for rows, block in blocks(self.X))
 
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         factors, rank = self.split(trial), trial.shape[1]
@@ -127,6 +174,21 @@ class Incomplete(Problem):
         factors[-1] = weights = self.modes[-1].solve(gram, pulled_cross, current[-1], pulled_grams)
         errors = self.total + ((per_level(grams, weights) - 2 * cross) * weights).sum(axis=(1, 2))
         return np.concatenate(factors, axis=2), np.maximum(errors, 0), last.bases
+
+    def compressed(self, pilot: Callable[[], Starts]) -> Problem:
+        factors, squares = functools.cache(lambda: self.split(pilot().weights[0])), {}
+
+        def filled(X: np.ndarray) -> Blocks:
+            for rows, block in blocks(X):
+                model = factors()[-1][:, rows].T @ khatri_rao(factors()[:-1])
+                np.copyto(model, block, where=block == block)
+                squares[rows.start] = float(np.vdot(model, model))
+                yield rows, model
+
+        if self.X.ndim < 3 or self.share > MOST_FILLED:
+            return self
+        core, bases = compress(self.X, self.modes[0].rank, read=filled)
+        return Complete(core, self.modes, sum(squares.values()), bases) if bases else self
 
     def _update_shared(self, factors: list[np.ndarray], current: list[np.ndarray], away: np.ndarray) -> None:
         """Solve the shared modes in place. Observed cells count with the sample weights, gaps with `away`."""

@@ -95,7 +95,11 @@ class Parafac(Alternating):
         modes, (total, cells) = self._modes(samples), sum_of_squares(X)
         # Only pyimp's search damps the weights around gaps, and new samples are placed as the fitted were.
         variation = (spread(X)[1] or total) if self.solver == "auto" else math.inf
-        problem = Complete(X, modes, total, {}) if cells == X.size else Incomplete(X, modes, total, variation)
+        problem = (
+            Complete(X, modes, total, {})
+            if cells == X.size
+            else Incomplete(X, modes, total, variation, cells)
+        )
         factors = problem.split(self._solve(problem, settings).weights[0])
         factors = arrange(modes, factors, settings.standardise, list(range(len(modes)))[::-1])
         error, core = assess(X, factors)

@@ -79,8 +79,8 @@ class Parafac2(Alternating):
         X, settings = samples.values, self._settings()
         first = self._constraints(samples)["A"]
         modes = [_g_mode(first, settings.rank), *self._modes(samples)]
-        total, cells = sum_of_squares(X if isinstance(X, np.ndarray) else np.concatenate(X))
-        stack = Stack.of(X, first)
+        stack, parts = Stack.of(X, first), [X] if isinstance(X, np.ndarray) else X
+        total, cells = map(sum, zip(*map(sum_of_squares, parts), strict=True))
         problem = Slices(stack.shortened(), stack, modes, total, {})
         best = self._solve(problem, settings)
         factors = problem.split(best.weights[0])

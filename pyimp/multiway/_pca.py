@@ -10,6 +10,7 @@ import numpy as np
 from pyimp._input.cells import KEPT_CELLS, blocks, sum_of_squares
 from pyimp._input.options import check_choice
 from pyimp._input.samples import Samples
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.random import NumpySource
 from pyimp.multiway._base import MAX_ITER, TOL, Decomposition, centred_limit, leading_signs
 from pyimp.multiway._constrained.codes import Constraint
@@ -75,11 +76,15 @@ class PCA(Decomposition):
         X = np.asarray(samples.values)
         rank, order = int(self.n_components), _r_order(X.shape[1:])
         (mean, total), cells = spread(X), sum_of_squares(X)[1]
+        # Gaps take a centred copy, and a product for each pair of components.
+        each = 6 * rank + 20 + (cells < X.size) * 4 * (rank + 1) ** 2
+        size = each * (len(X) + len(mean)) + (X.size * (cells < X.size)) + 2 * X.size * (X.size <= KEPT_CELLS)
+        check_memory(8.0 * size, f"PCA with {rank} component(s)", "Use fewer components, samples or levels.")
         loadings = _leading_directions(X, mean, rank)
         scores = np.vstack([_centred(block, mean) @ loadings.T for _, block in blocks(X)])
         self.sse_, self.converged_, self.n_iter_ = max(total - float(np.vdot(scores, scores)), 0.0), True, 1
         if cells < X.size:
-            mean, loadings, scores = self._fit_observed(X, mean, loadings, scores, total)
+            mean, loadings, scores = self._fit_observed(X, mean, loadings, scores, total, cells)
         if self.rotation == "varimax":
             turn = varimax(loadings.T)
             loadings, scores = turn.T @ loadings, scores @ turn
@@ -93,12 +98,18 @@ class PCA(Decomposition):
         self.damping_ = float(damping(rank + 1, len(mean), self.sse_ / total))
 
     def _fit_observed(
-        self, X: np.ndarray, mean: np.ndarray, loadings: np.ndarray, scores: np.ndarray, total: float
+        self,
+        X: np.ndarray,
+        mean: np.ndarray,
+        loadings: np.ndarray,
+        scores: np.ndarray,
+        total: float,
+        cells: int,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Fit a two-way Parafac model, whose last component is a correction of the means."""
         rank = len(loadings) + 1
         modes = [Mode("A", Constraint(), len(mean), rank), _Scores("samples", Constraint(), len(X), rank)]
-        problem = Incomplete(X.reshape(len(X), -1) - mean, modes, total, total)
+        problem = Incomplete(X.reshape(len(X), -1) - mean, modes, total, total, cells)
         first = np.ones((1, rank, len(mean) + len(X)))
         first[0, :-1, len(mean) :] = scores.T
         best = search(problem, first, Settings(rank, 1, TOL, MAX_ITER), NumpySource(0))

@@ -4,6 +4,7 @@ import copy
 import functools
 import itertools
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,8 +25,8 @@ FEW_RESTARTS, RESTARTS = 2, 20
 # The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
 FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
-# Up to this share of missing cells, starts are compared on data that are filled with a first guess.
-FEW_GAPS = 0.02
+# Up to this share of missing cells, starts are compared on data filled by so many sweeps of one start.
+MOST_FILLED, PILOT_SWEEPS = 0.25, 10
 # TensorLy copies the data several times, which only an array up to this size can afford.
 LARGEST_HANDED_OVER = 2**23
 
@@ -78,6 +79,7 @@ class Problem(ABC):
 
     modes: list[Mode]
     total: float  # Sum of squares of the observed cells.
+    size: int  # The number of cells.
     cells_per_start: int  # Roughly, the size of the largest array that a sweep makes for one start.
     can_hand_over = False  # Whether the data are complete, and few enough for TensorLy to finish the fit.
     lossless = True  # Whether errors here are those on the full data.
@@ -95,8 +97,8 @@ class Problem(ABC):
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Update every mode once from the weights `trial`; return the weights, errors and bases."""
 
-    def compressed(self) -> "Problem":
-        """Return a smaller problem with nearly the same solutions, or this one."""
+    def compressed(self, pilot: Callable[[], Starts]) -> "Problem":
+        """Return a smaller problem with nearly the same solutions, or this one. `pilot` fits it roughly."""
         return self
 
 
@@ -114,7 +116,8 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
     spare = NumpySource(source.seed(0))
     if not settings.staged:
         return _leaders(problem, Starts.at(first), settings, spare, 0.0, 1)
-    small = problem.compressed()
+    brief = replace(settings, max_iter=PILOT_SWEEPS)
+    small = problem.compressed(lambda: _leaders(problem, Starts.at(first[:1]), brief, spare, ROUGH_GAIN, 1))
     # The full data always gets a sweep of its own.
     most = max(settings.max_iter - (small is not problem), 1)
     rough = replace(settings, max_iter=min(most, ROUGH_SWEEPS))

@@ -1,5 +1,7 @@
 """Sweeps of the Parafac2 model: rotate every slice, then give the rotated stack one Parafac sweep."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pyimp._input.cells import BLOCK_CELLS
@@ -7,7 +9,7 @@ from pyimp._runtime.memory import chunks
 from pyimp.multiway._constrained.modes import Mode, divide, keep_best_component
 from pyimp.multiway._cp import Total, compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._observed import damping
-from pyimp.multiway._search import FEW_GAPS, LARGEST_HANDED_OVER, Problem, Starts
+from pyimp.multiway._search import LARGEST_HANDED_OVER, MOST_FILLED, Problem, Starts
 from pyimp.multiway._stack import Stack, add_changes
 
 
@@ -52,7 +54,8 @@ class Slices(Problem):
         self.stack, self.full, self.modes, self.total, self.spans = stack, full, modes, total, spans
         self.lossless = not spans and (stack.gaps is None) == (full.gaps is None)
         self.cells = int(full.lengths.max()) * full.values.shape[1]
-        self.can_hand_over = stack.gaps is None and stack.values.size <= LARGEST_HANDED_OVER
+        self.size = stack.values.size
+        self.can_hand_over = stack.gaps is None and self.size <= LARGEST_HANDED_OVER
         (rows, columns), self._guess = stack.values.shape, stack.values[*stack.missing[1:], None]
         self.cells_per_start = 2 * (modes[0].rank * (rows + len(stack) * columns) + len(self._guess))
 
@@ -119,18 +122,21 @@ class Slices(Problem):
             add_changes(stack.missing, filling - self._guess, bases, rotated, False)
         return rotated.reshape(len(stack), *(mode.size for mode in self.modes[:-1]))
 
-    def compressed(self) -> Problem:
-        """Compress the columns, then the rows. A few gaps keep their first guess."""
-        stack = self.stack
-        if stack.disjoint or len(self._guess) > FEW_GAPS * self.full.values.size:
+    def compressed(self, pilot: Callable[[], Starts]) -> Problem:
+        """Fill the gaps, and compress the columns, then the rows."""
+        stack, values, total = self.stack, self.stack.values, self.total
+        if stack.disjoint or len(self._guess) > MOST_FILLED * self.full.values.size:
             return self
-        array = stack.values.reshape(-1, *(mode.size for mode in self.modes[1:-1]))
+        if stack.gaps is not None:
+            rough, values = pilot(), values.copy()
+            values[stack.gaps] = filling = self._filling(self.split(rough.weights), rough)[:, 0]
+            total += float(filling @ filling)
+        array = values.reshape(-1, *(mode.size for mode in self.modes[1:-1]))
         core, spans = compress(array, self.modes[0].rank, uses=10)
         small = Stack(core.reshape(len(core), -1), stack.edges)
         if stack.curves is not None:
             edges = np.arange(len(stack) + 1) * stack.width
             small = Stack(small.turned(stack.curves).reshape(edges[-1], -1), edges)
-        if (small := small.shortened()).values.size > 0.7 * stack.values.size and stack.curves is None:
+        if (small := small.shortened()).values.size > 0.7 * values.size and stack.curves is None:
             return self
-        total = self.total + float((self._guess**2).sum())
         return Slices(small, self.full, self.modes, total, {m + 1: each for m, each in spans.items()})

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dgeqrf, dormqr
 
-from pyimp._input.cells import Values
+from pyimp._input.cells import Values, sum_of_squares
 from pyimp._runtime.kernels import kernel
+from pyimp._runtime.memory import check_memory
 from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._constrained.modes import divide
 from pyimp.multiway._constrained.shapes import curve_basis
@@ -64,9 +65,14 @@ class Stack:
         """Stack checked samples whose first mode has the constraint `first`."""
         lengths = [len(each) for each in samples]
         edges, bases, gaps, curves = np.cumsum([0, *lengths]), _row_bases(first, lengths), None, None
+        size, advice = 8.0 * edges[-1] * samples[0][0].size, "Use fewer samples, rows or columns."
+        is_stacked = isinstance(samples, np.ndarray) and samples.flags.c_contiguous
+        check_memory(size * (not is_stacked), "Stacking the slices", advice)
         values = np.concatenate(samples) if isinstance(samples, list) else samples
         values = np.ascontiguousarray(values).reshape(edges[-1], -1)
         if np.isnan(values.min()):
+            count = values.size - sum_of_squares(values)[1]
+            check_memory(3.5 * size + 64.0 * count, "Filling the gaps of the slices", advice)
             gaps = np.isnan(values)
             values = np.where(gaps, 0, values)
             if not bases:
@@ -139,6 +145,8 @@ class Stack:
         """
         if not len(self._tall):
             return self
+        size = 16.0 * np.minimum(self.lengths, self.width).sum() * self.values.shape[1]
+        check_memory(size, "Shortening the slices", "Use fewer samples or columns.")
         parts = [[] if each is None else self.split(each) for each in (self.values, self.gaps, self.curves)]
         for k, whole, turn in self._turns():
             for each in filter(None, parts):

@@ -16,8 +16,9 @@ from pyimp._input.cells import Values, mode_sizes
 from pyimp._input.containers import check_samples, read_samples
 from pyimp._input.options import as_list, check_choice, check_count, check_number
 from pyimp._input.responses import label_vector, numeric_responses
-from pyimp._input.samples import LETTERS, Axis, mode_letter
+from pyimp._input.samples import LETTERS, Axis, Samples, mode_letter
 from pyimp._runtime.estimators import seeded
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.wording import term
 from pyimp.workflow.task import holds_numbers
 
@@ -35,14 +36,9 @@ def _all_but(values: np.ndarray, *axes: int) -> tuple[int, ...]:
     return tuple(axis for axis in range(values.ndim) if axis not in axes)
 
 
-def _padded(values: Values) -> np.ndarray:
-    """Return ragged slices as one array, the short ones filled up with missing cells."""
-    if isinstance(values, np.ndarray):
-        return values
-    cube = np.full((len(values), max(map(len, values)), *values[0].shape[1:]), np.nan)
-    for sample, piece in zip(cube, values, strict=True):
-        sample[: len(piece)] = piece
-    return cube
+def _pooled(values: Values) -> np.ndarray:
+    """Return ragged slices as a single sample with all their rows, and an array as it is."""
+    return values if isinstance(values, np.ndarray) else np.concatenate(values)[None]
 
 
 class ModeStep(TransformerMixin, BaseEstimator, ABC):
@@ -57,7 +53,8 @@ class ModeStep(TransformerMixin, BaseEstimator, ABC):
         mode = mode_letter(self.mode, samples.axes)
         modes = ["samples", *LETTERS[: len(self.sizes_)]]
         self.axis_ = modes.index(check_choice(mode, f"The mode of {type(self).__name__}", modes))
-        self._learn(_padded(samples.values), samples.match(y=y)[0])
+        self._check_memory(samples)
+        self._learn(samples.values, samples.match(y=y)[0])
         return self
 
     def transform(self, X: Any) -> Values:
@@ -65,16 +62,19 @@ class ModeStep(TransformerMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         samples = read_samples(X, ragged=isinstance(X, list), like=self.axes_, unstack=False)
         samples.check_order()
+        self._check_memory(samples)
         values = samples.values
         pairs = zip(self.sizes_, mode_sizes(values), strict=False)
         if len(mode_sizes(values)) != len(self.sizes_) or any(old and old != new for old, new in pairs):
             raise ValueError(
                 f"X has samples of shape {values[0].shape}, unlike those that {self!r} was fitted on."
             )
-        done = self._apply(_padded(values))
         if isinstance(values, np.ndarray):
-            return done
-        return [sample[: len(piece)] for sample, piece in zip(done, values, strict=True)]
+            return self._apply(values)
+        return [self._apply(each[None])[0] for each in values]
+
+    def _check_memory(self, samples: Samples) -> None:
+        check_memory(2.2 * samples.nbytes, type(self).__name__, "Use fewer samples or levels.")
 
     def _check_shared(self) -> None:
         if self.axis_ == 1 and not self.sizes_[0]:
@@ -82,7 +82,7 @@ class ModeStep(TransformerMixin, BaseEstimator, ABC):
                 f"{self!r} acts on the ragged mode, whose levels samples do not share. Use mode B."
             )
 
-    def _learn(self, values: np.ndarray, y: Any) -> None:
+    def _learn(self, values: Values, y: Any) -> None:
         """Learn nothing, unless a step says otherwise."""
 
     @abstractmethod
@@ -108,9 +108,9 @@ class Center(ModeStep):
 
     mode: Any = "samples"
 
-    def _learn(self, values: np.ndarray, y: Any) -> None:
+    def _learn(self, values: Values, y: Any) -> None:
         if self.axis_ == 0:
-            self.mean_ = _observed_mean(values, (0,) if self.sizes_[0] else (0, 1))
+            self.mean_ = _observed_mean(_pooled(values), (0,) if self.sizes_[0] else (0, 1))
 
     def _apply(self, values: np.ndarray) -> np.ndarray:
         return values - (_observed_mean(values, (self.axis_,)) if self.axis_ else self.mean_)
@@ -132,10 +132,10 @@ class Scale(ModeStep):
         spread = np.sqrt(_observed_mean(values**2, _all_but(values, self.axis_)))
         return np.where(spread > 0, spread, 1.0)
 
-    def _learn(self, values: np.ndarray, y: Any) -> None:
+    def _learn(self, values: Values, y: Any) -> None:
         self._check_shared()
         if self.axis_:
-            self.scale_ = self._spread(values)
+            self.scale_ = self._spread(_pooled(values))
 
     def _apply(self, values: np.ndarray) -> np.ndarray:
         return values / (self.scale_ if self.axis_ else self._spread(values))
@@ -155,7 +155,7 @@ class LogRatio(ModeStep):
     mode: Any = "A"
     pseudocount: float = field(default=1.0, kw_only=True)
 
-    def _learn(self, values: np.ndarray, y: Any) -> None:
+    def _learn(self, values: Values, y: Any) -> None:
         if self.axis_ == 0:
             raise ValueError('LogRatio needs the mode that lists the parts; got "samples".')
 
@@ -195,11 +195,12 @@ class Screen(ModeStep):
         """Return the mask of the levels kept."""
         return self.support_
 
-    def _learn(self, values: np.ndarray, y: Any) -> None:
+    def _learn(self, values: Values, y: Any) -> None:
         if self.axis_ == 0:
             raise ValueError('Screen drops levels of A, B or C, never samples; got mode="samples".')
         self._check_shared()
-        present = _observed_mean(np.abs(np.sign(values)), _all_but(values, self.axis_)).ravel()
+        cells = _pooled(values)
+        present = _observed_mean(np.abs(np.sign(cells)), _all_but(cells, self.axis_)).ravel()
         self.support_ = present >= check_number(self.prevalence, "prevalence", 0, 1)
         if not self.support_.any():
             raise ValueError(
@@ -208,7 +209,8 @@ class Screen(ModeStep):
         if self.keep is not None:
             if y is None:
                 raise ValueError("Screen with keep= ranks levels by the response, so fit needs y.")
-            means = _observed_mean(values, _all_but(values, 0, self.axis_)).reshape(len(values), -1)
+            others = _all_but(cells, 0, self.axis_)
+            means = np.array([_observed_mean(each[None], others).ravel() for each in values])
             if holds_numbers(y, self.family):
                 scores = _regression_f(means, numeric_responses(label_vector(y, "y"), "y")[0])
             else:
