@@ -58,12 +58,31 @@ def test_the_users_own_kernels_keep_their_cache_folder(tmp_path):
 def test_requests_beyond_a_memory_cap_are_refused_with_an_estimate(tmp_path):
     code = """
 import resource, numpy as np, psutil, pyimp
+from sklearn.linear_model import LinearRegression
 X, table = np.broadcast_to(np.arange(1.0, 61)[:, None, None], (60, 1000, 1000)), np.ones((100_000, 2))
+wide, y = np.broadcast_to(np.arange(1e4)[:, None], (10**4, 10**4)), np.arange(60) % 2
+small = np.random.default_rng(0).normal(size=(60, 8, 6))
+result = pyimp.cpfa(small, y, method="RDA", nrep=1)
 requests = [
     lambda: pyimp.cpfa(X, np.arange(60) % 2),
     lambda: pyimp.simcpfa((1000, 1000, 100)),
     lambda: pyimp.SCE(n_estimators=10**7).fit(table, table[:, 0]),
     lambda: pyimp.permutation_importance(lambda rows: rows[:, 0], table, table[:, 0], n_repeats=5000),
+    lambda: pyimp.permutation_importance(lambda rows: rows[:, 0], wide, wide[:, 0]),
+    lambda: pyimp.loco_importance(LinearRegression(), wide, wide[:, 0]),
+    lambda: pyimp.SCA().fit(wide, wide[:, 0]),
+    lambda: pyimp.Parafac(n_starts=10**8).fit(small),
+    lambda: pyimp.Parafac().fit(list(X)),
+    lambda: pyimp.Parafac2().fit(X),
+    lambda: pyimp.PCA(30).fit(X),
+    lambda: pyimp.PCA().fit(np.broadcast_to(np.float32(1), X.shape)),
+    lambda: pyimp.NPLS().fit(X, y),
+    lambda: pyimp.Center().fit(X),
+    lambda: pyimp.cpfa(small, y, nrep=10**9),
+    lambda: pyimp.cpfa(small, y, nrep=1, method="RF", parameters={"ntree": 10**9}),
+    lambda: pyimp.cpfa(small, y, nrep=1, method="NN", parameters={"size": 10**5}),
+    lambda: pyimp.level_importance(result, small, "A", n_repeats=10**9),
+    lambda: pyimp.chance_test(result, small, n_permutations=10**9),
 ]
 pyimp.cpfa, pyimp.permutation_importance
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 400_000_000,) * 2)
@@ -75,5 +94,5 @@ for request in requests:
 """
     lines = run(code, tmp_path).stdout.splitlines()
 
-    assert ["needs about" in line for line in lines] == [True] * 4
+    assert ["needs about" in line for line in lines] == [True] * 19
     assert "0.60 GB" in lines[0]

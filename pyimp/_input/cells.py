@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from pyimp._runtime.memory import chunks
+from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.wording import either, position, term
 
 Values = np.ndarray | list[np.ndarray]
@@ -32,6 +32,7 @@ def check_cells(X: Any, *, ragged: bool, labels: Sequence[Any] | None = None) ->
     is_list = isinstance(X, list | tuple)
     samples = _slices(X, ragged) if is_list else as_numbers(X, "X")
     if is_list and not ragged:
+        check_memory(len(samples) * samples[0].nbytes, "Stacking the samples", "Pass a memory map.")
         samples = np.array(samples)
     if isinstance(samples, np.ndarray) and not samples.size:
         raise ValueError(
@@ -81,6 +82,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
             raise TypeError("Complex data not supported" if array.dtype.kind == "c" else f"got {array.dtype}")
         if array.dtype == object:
             array = np.where(pd.isna(array), np.nan, array)
+        check_memory(8 * array.size * (array.dtype != float), f"{name} as float64", "Pass a part of it.")
         array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise NotNumbersError(f"{name} must be an array of real numbers ({error}).") from None
@@ -106,6 +108,7 @@ def _slices(X: Any, ragged: bool) -> Values:
 
 def take(values: Values, ids: np.ndarray) -> Values:
     """Return a copy of some samples, which a user's transformer is free to change."""
+    check_memory(sum(values[i].nbytes for i in ids), "Copying the samples", "Use fewer samples or levels.")
     return np.asarray(values[ids]) if isinstance(values, np.ndarray) else [values[i].copy() for i in ids]
 
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from pyimp._input.labels import check_unique, locate
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.wording import either, position, term
 
 DATES = ("date", "datetime", "datetime64")
@@ -101,6 +102,7 @@ def check_matrix(table: Any, name: str, *, allow_nan: bool = False, dates: bool 
         table = np.ma.filled(table.astype(np.float64), np.nan)
     is_plain = type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype == np.float64
     if not is_plain:
+        check_memory(9 * np.size(table), f"{name} as float64", "Use fewer rows or columns.")
         table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name=name)
     bad = np.isinf(table) if allow_nan else ~np.isfinite(table)
     if bad.any():
@@ -110,6 +112,7 @@ def check_matrix(table: Any, name: str, *, allow_nan: bool = False, dates: bool 
             f"{either('NaN (a missing value)', 'NA') if np.isnan(table[row, column]) else 'infinity'} "
             f"in row {position(row)}{either(', counting from 0', '')}. Drop such rows or fill them in."
         )
+    check_memory(table.nbytes * (not table.flags.carray), f"A copy of {name}", "Use fewer rows or columns.")
     return np.require(table, requirements=["C", "W", "E"])
 
 

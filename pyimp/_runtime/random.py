@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtri
 
+from pyimp._runtime.memory import check_memory
+
 Shape = int | tuple[int, ...]
 
 
@@ -67,6 +69,7 @@ class NumpySource(RandomSource):
         return self._generator.permutation(n)[:size]
 
     def permutations(self, n: int, count: int) -> np.ndarray:
+        check_memory(8.0 * n * count, f"Shuffling {n:,} rows {count:,} times", "Ask for fewer shuffles.")
         rows = np.tile(np.arange(n), (count, 1))
         return self._generator.permuted(rows, axis=1, out=rows)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pyimp._input.options import check_count, check_number, random_source
+from pyimp._runtime.memory import check_memory
 from pyimp.classifiers._backpropagation import Blocks, count_weights, outputs
 from pyimp.classifiers._base import CodedRows, Grid, GridClassifier, Parameter, with_ones
 
@@ -60,6 +61,7 @@ class NN(GridClassifier):
 
     def _start(self, train: CodedRows, size: int) -> np.ndarray:
         count = count_weights(train.X.shape[1], size, train.n_classes)
+        check_memory(1700.0 * count, f"A network of {count:,} weights", "Lower its size.")
         return random_source(self.random_state).branch(size).uniform(count) - 0.5
 
     def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:

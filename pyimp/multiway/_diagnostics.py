@@ -12,6 +12,7 @@ from pyimp._input.containers import read_samples
 from pyimp._input.labels import row_labels
 from pyimp._input.options import check_choice
 from pyimp._input.samples import LETTERS
+from pyimp._runtime.memory import check_memory
 from pyimp.multiway._cp import khatri_rao
 
 
@@ -29,6 +30,11 @@ def assess(X: np.ndarray, factors: list[np.ndarray]) -> tuple[float, np.ndarray]
 
     `factors` are (R, levels), the sample mode last.
     """
+    check_memory(
+        16.0 * (rank := len(factors[0])) * max(X[0].size, rank ** (X.ndim - 1)),
+        "The core array",
+        "Use fewer components.",
+    )
     patterns, inverses = khatri_rao(factors[:-1]), [np.linalg.pinv(each.T) for each in factors]
     error, core = 0.0, np.zeros(patterns.shape)
     for rows, block in blocks(X):

@@ -148,7 +148,7 @@ class Incomplete(Problem):
     """
 
     def __init__(self, X: np.ndarray, modes: list[Mode], total: float, variation: float, cells: int) -> None:
-        self.size, self.share = X.size, 1 - cells / X.size
+        self.size, self.missing = X.size, 1 - cells / X.size
         self.X, self.modes, self.total, self.variation = X, modes, total, variation
         self.cells_per_start = modes[0].rank ** 2 * (X[0].size + 3 * len(X))
         self._kept: list[tuple[slice, np.ndarray, Any]] = []
@@ -176,16 +176,17 @@ class Incomplete(Problem):
         return np.concatenate(factors, axis=2), np.maximum(errors, 0), last.bases
 
     def compressed(self, pilot: Callable[[], Starts]) -> Problem:
-        factors, squares = functools.cache(lambda: self.split(pilot().weights[0])), {}
+        squares = {}
 
         def filled(X: np.ndarray) -> Blocks:
+            *shared, samples = self.split(pilot().weights[0])
             for rows, block in blocks(X):
-                model = factors()[-1][:, rows].T @ khatri_rao(factors()[:-1])
+                model = samples[:, rows].T @ khatri_rao(shared)
                 np.copyto(model, block, where=block == block)
                 squares[rows.start] = float(np.vdot(model, model))
                 yield rows, model
 
-        if self.X.ndim < 3 or self.share > MOST_FILLED:
+        if self.X.ndim < 3 or self.missing > MOST_FILLED:
             return self
         core, bases = compress(self.X, self.modes[0].rank, read=filled)
         return Complete(core, self.modes, sum(squares.values()), bases) if bases else self

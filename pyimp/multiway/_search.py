@@ -27,6 +27,8 @@ FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
 # Up to this share of missing cells, starts are compared on data filled by so many sweeps of one start.
 MOST_FILLED, PILOT_SWEEPS = 0.25, 10
+# What the filling may get wrong, as a share of the error.
+FILLING_ERROR = 0.02
 # TensorLy copies the data several times, which only an array up to this size can afford.
 LARGEST_HANDED_OVER = 2**23
 
@@ -82,6 +84,7 @@ class Problem(ABC):
     size: int  # The number of cells.
     cells_per_start: int  # Roughly, the size of the largest array that a sweep makes for one start.
     can_hand_over = False  # Whether the data are complete, and few enough for TensorLy to finish the fit.
+    missing = 0.0  # The share of the cells that are.
     lossless = True  # Whether errors here are those on the full data.
 
     @functools.cached_property
@@ -117,7 +120,23 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
     if not settings.staged:
         return _leaders(problem, Starts.at(first), settings, spare, 0.0, 1)
     brief = replace(settings, max_iter=PILOT_SWEEPS)
-    small = problem.compressed(lambda: _leaders(problem, Starts.at(first[:1]), brief, spare, ROUGH_GAIN, 1))
+    pilot = functools.cache(lambda: _leaders(problem, Starts.at(first[:1]), brief, spare, ROUGH_GAIN, 1))
+    small = problem.compressed(pilot)
+    best = _in_stages(problem, small, first, settings, spare)
+    filler = pilot() if problem.missing and small is not problem else best
+    # A poor filling hides weak components, so the search is repeated with a much better one.
+    while problem.missing * (filler.errors[0] - best.errors[0]) > FILLING_ERROR * best.errors[0]:
+        filler = best
+        again = _in_stages(
+            problem, problem.compressed(functools.partial(copy.copy, filler)), first, settings, spare
+        )
+        best = min(best, again, key=lambda each: each.errors[0])
+    return best
+
+
+def _in_stages(
+    problem: Problem, small: Problem, first: np.ndarray, settings: Settings, spare: RandomSource
+) -> Starts:
     # The full data always gets a sweep of its own.
     most = max(settings.max_iter - (small is not problem), 1)
     rough = replace(settings, max_iter=min(most, ROUGH_SWEEPS))

@@ -57,6 +57,7 @@ class Slices(Problem):
         self.size = stack.values.size
         self.can_hand_over = stack.gaps is None and self.size <= LARGEST_HANDED_OVER
         (rows, columns), self._guess = stack.values.shape, stack.values[*stack.missing[1:], None]
+        self.missing = len(self._guess) / full.values.size
         self.cells_per_start = 2 * (modes[0].rank * (rows + len(stack) * columns) + len(self._guess))
 
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -125,7 +126,7 @@ class Slices(Problem):
     def compressed(self, pilot: Callable[[], Starts]) -> Problem:
         """Fill the gaps, and compress the columns, then the rows."""
         stack, values, total = self.stack, self.stack.values, self.total
-        if stack.disjoint or len(self._guess) > MOST_FILLED * self.full.values.size:
+        if stack.disjoint or self.missing > MOST_FILLED:
             return self
         if stack.gaps is not None:
             rough, values = pilot(), values.copy()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pyimp._runtime.kernels import lean_kernel
+from pyimp._runtime.memory import check_memory
 from pyimp.trees._cart import Batch, Growth, grow_batches
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
@@ -58,6 +59,7 @@ def voting_forest(
     Below the root, a node of at most `node_size` distinct rows is not split. A leaf holds more than
     `least_share` of its tree's weight.
     """
+    check_memory(100.0 * n_trees, f"A forest of {n_trees:,} trees", "Grow fewer trees.")
     shares = np.eye(len(class_weights)) / n_trees
     batches = _voting_batches(X, y, class_weights, n_trees, node_size, seed, least_share)
     return _forest([_table(batch, shares[batch.vote]) for batch in batches])
@@ -80,6 +82,7 @@ def forest_votes(
     """
     counts, count_index = np.unique(n_trees, return_inverse=True)
     sizes, size_index = np.unique(node_sizes, return_inverse=True)
+    check_memory(16.0 * counts[-1], f"A forest of {counts[-1]:,} trees", "Grow fewer trees.")
     stage = np.searchsorted(counts, np.arange(counts[-1]), side="right")
     votes = np.zeros((len(counts), len(X_new), len(sizes) + 1, len(class_weights)), dtype=np.int32)
     # For a node of each size, how many of the growth would split it.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pyimp._input.options import as_list, check_choice, check_count, check_flag, check_number, check_workers
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.wording import element
 from pyimp.workflow._options import CPFAKeywords, takes
 from pyimp.workflow._replication import fit_problems, warn_of
@@ -178,6 +179,7 @@ def _seeds(seeds: Any, nrep: Any, splits: list[Any], r_stream: bool) -> list[int
     stated = {name: count for name, count in counts.items() if count is not None}
     if len(set(stated.values())) > 1:
         raise ValueError(f"These give different numbers of replications: {stated}. Make them agree.")
+    check_memory(1e4 * (counts["nrep"] or 0), f"nrep={nrep}", "Lower nrep.")
     seeds = range(1, next(iter(stated.values()), _DEFAULT_NREP) + 1) if seeds is None else as_list(seeds)
     if not splits and len(set(seeds)) < len(seeds):
         raise ValueError(f"seeds={seeds} repeats a seed, and so a whole replication. Give distinct seeds.")

@@ -11,6 +11,7 @@ from pyimp._input.labels import check_spelling, check_unique, is_categorical, ma
 from pyimp._input.options import as_list, check_choice, check_number
 from pyimp._input.responses import label_vector
 from pyimp._runtime.display import Report
+from pyimp._runtime.memory import check_memory
 
 MEASURES = ("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
 LOWER_IS_BETTER = ("err", "fpr", "fnr", "fdr", "fom")
@@ -115,6 +116,9 @@ def cpm(
         raise ValueError(f"cpm needs predictions and two classes; got {labels}. List all classes in level.")
     if len({str(label) for label in labels}) < len(labels):
         raise ValueError(f"The labels {labels} mix text and numbers. Give truth and predicted the same type.")
+    check_memory(
+        16 * len(labels) ** 2, f"A table of {len(labels):,} classes", "Check that these are classes."
+    )
     places = np.array([labels.index(check_choice(label, "Each label", labels)) for label in seen.tolist()])
     counts = confusion(places[codes[: len(both) // 2]], places[codes[len(both) // 2 :]], len(labels))
     shares = class_shares(len(labels))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyimp._runtime.memory import chunks
+from pyimp._runtime.memory import check_memory, chunks
 
 ALL = slice(None)
 _EXACT = 2**53  # Larger integers do not survive a trip through floats.
@@ -116,6 +116,9 @@ class Table(ABC):
 
     def subset(self, rows: np.ndarray) -> "Table":
         """Return the table of the rows with these numbers."""
+        check_memory(
+            8 * len(rows) * self.row_cells, f"A copy of {len(rows):,} rows", "Use fewer rows or columns."
+        )
         return type(self)(self.take(self.data, rows))
 
     @abstractmethod
@@ -133,6 +136,7 @@ class ArrayTable(Table):
         return self.data[rows, column].astype(np.float64)
 
     def numbers(self, rows: slice) -> np.ndarray:
+        check_memory(8 * self.data[rows].size * (self.data.dtype != float), "X as float64", "Use fewer rows.")
         return np.asarray(self.data[rows], dtype=np.float64)
 
     def gaps(self, data: np.ndarray) -> np.ndarray:
@@ -140,6 +144,7 @@ class ArrayTable(Table):
 
     def stack(self, rows: slice, copies: int, replacements: Sequence[Replacement]) -> np.ndarray:
         fits = self.data.dtype.kind == "f" or all(is_whole(each.values) for each in replacements)
+        check_memory(copies * self.data[rows].nbytes, "A copy of X", "Use fewer rows or columns.")
         stack = np.repeat((self.data[rows] if fits else self.numbers(rows))[:, None], copies, axis=1)
         for column, where, values in _placements(replacements):
             stack[:, where, column] = values

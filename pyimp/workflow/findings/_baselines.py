@@ -12,6 +12,7 @@ from scipy.special import stdtr
 from pyimp._input.cells import Values, take
 from pyimp._input.options import check_choice, check_workers, random_source
 from pyimp._runtime.display import Report
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.parallel import one_thread
 from pyimp.classifiers import RDA, RF, RFRegressor
 from pyimp.evaluation.significance.inference import replication_errors, verdicts
@@ -160,6 +161,7 @@ def _unfolded(values: Values, replication: Replication) -> tuple[np.ndarray, np.
     if not isinstance(samples, np.ndarray):
         places = np.linspace(0, 1, int(np.median([len(each) for each in samples[:count]])))
         samples = np.array([each[(places * (len(each) - 1)).round().astype(int)] for each in samples])
+    check_memory(4 * samples.nbytes, "Unfolding the samples", "Use fewer samples or levels.")
     rows = samples.reshape(len(samples), -1)
     rows = rows[:, ~np.isnan(rows[:count]).all(axis=0)]
     rows = rows - np.nanmean(rows[:count], axis=0)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pyimp._input.options import check_count, check_flag, check_workers, random_source
 from pyimp._runtime.display import Report
-from pyimp._runtime.memory import chunks
+from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import Workers, one_thread
 from pyimp._runtime.random import RandomSource
 from pyimp._runtime.wording import term
@@ -125,6 +125,7 @@ def chance_test(
         np.mean([_score(result.task, options, metric, each, result.y) for each in result.replications])
     )
     shuffling, shuffle = _shuffler(result.y, study.groups, options.in_order)
+    check_memory(count * (8.0 * len(result.y) + 200), f"n_permutations={count}", "Lower it.")
     shuffles = [_usable(shuffle, result, source.branch(0, number)) for number in range(count)]
     shared = (study, options, metric, result.replications)
     workers, null = check_workers(n_jobs, progress), np.full((count, len(result.splits)), np.nan)

@@ -12,6 +12,7 @@ import pandas as pd
 from pyimp._input.cells import Values, mode_sizes, take
 from pyimp._input.samples import Axis
 from pyimp._runtime.display import Report
+from pyimp._runtime.memory import check_memory
 from pyimp._runtime.parallel import one_thread
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow.findings._blocks import level_labels, mode_title
@@ -138,6 +139,7 @@ def _effects(fit: Fit, values: Values) -> np.ndarray:
     train, test = (
         steps.transform(take(values, ids)) for ids in (fit.replication.train, fit.replication.test)
     )
+    check_memory(2.2 * sum(each.nbytes for each in train), "cell_effects", "Use fewer samples or levels.")
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of cells that no sample has.
         spread = np.nanstd(np.concatenate(train) if model.ragged else np.asarray(train), axis=0)
     if model.ragged:

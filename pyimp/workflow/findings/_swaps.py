@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pyimp._input.cells import BLOCK_CELLS, Values, take
-from pyimp._runtime.memory import chunks
+from pyimp._runtime.memory import check_memory, chunks
 from pyimp.multiway import Projection
 from pyimp.workflow.findings._evidence import Fit
 
@@ -92,6 +92,9 @@ def _by_sums(
         sums = patterns[levels] @ cells.mT
         return (members[:, levels] @ sums.reshape(-1, n_sums * len(test))).reshape(-1, n_sums, len(test))
 
+    check_memory(
+        8.0 * (3 * test.size + 3 * n_levels * n_sums * len(test)), "Swapping levels", "Use fewer levels."
+    )
     cells = np.moveaxis(test, axis + 1, 0).reshape(n_levels, len(test), -1)
     # A level without gaps passes its terms on as they are, and only the others are summed afresh.
     gapped = np.flatnonzero(np.isnan(cells).reshape(n_levels, -1).any(axis=1))
