@@ -132,8 +132,8 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _project(self, X: Any) -> np.ndarray:
         """Return the weights of checked samples. A model without a `projection` has its own way."""
-        parts = ((cast(Projection, self.projection(block)), len(block)) for _, block in blocks(X))
-        return np.vstack([each.weights(np.zeros((1, len(each.patterns), n)))[0].T for each, n in parts])
+        parts = (cast(Projection, self.projection(block)) for _, block in blocks(X))
+        return np.vstack([each.weights(np.zeros((1, len(each.patterns), 1)))[0].T for each in parts])
 
     def _read(self, X: Any, like: list[Axis] | None = None) -> Samples:
         return read_samples(X, ragged=self.ragged, like=like, unstack=not self.unfolded)

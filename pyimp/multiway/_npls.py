@@ -183,6 +183,7 @@ class NPLS(Decomposition):
         through = np.linalg.solve(filling_grams(1.0 - gaps[gapped], fillers), filled)
 
         def weights(changes: np.ndarray) -> np.ndarray:
+            changes = np.broadcast_to(changes, (*changes.shape[:2], len(X)))
             moved = scores + changes[:, :rank]
             moved[..., gapped] += np.einsum("mqn,nqr->mrn", changes[:, rank:, gapped], through)
             return moved
