@@ -93,6 +93,7 @@ panel <- function(style, xlim = NULL, ylim = NULL, main = NULL, xlab = NULL, yla
   } else {
     graphics::axis(1, xticks)
   }
+  if (!length(rows) && !length(columns)) graphics::box(bty = style[["bty"]] %||% "l")
   graphics::title(main, cex.main = min(1, 0.8 * (graphics::par("pin")[1] + 2 * right) / width_of(main, 1)))
   graphics::title(xlab = xlab, line = below / line + 0.1)
   graphics::title(ylab = ylab, line = left / line + 0.1)

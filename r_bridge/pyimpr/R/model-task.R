@@ -110,7 +110,8 @@ additive_terms <- function(model, facts, rows, columns) {
     as.list(attr(stats::terms(model), "variables"))[-1][attr(stats::terms(model), "offset")], model$call$offset
   )
   in_offset <- intersect(unlist(lapply(offsets, all.vars)), columns)
-  if (any(lengths(owners) != 1) || any(in_offset %in% unlist(owners)) || anyNA(stats::coef(model))) return(NULL)
+  is_additive <- length(terms) && all(lengths(owners) == 1) && !any(in_offset %in% unlist(owners))
+  if (!is_additive || anyNA(stats::coef(model))) return(NULL)
   rows <- as_trained(rows, facts)
   owned <- outer(unlist(owners), columns, "==")
   parts <- stats::predict(model, rows, type = "terms") %*% owned

@@ -8,7 +8,7 @@
 #'   * `"predictions"`: the confusion matrix, or predicted against observed numbers;
 #'   * `"roc"`: the mean ROC curves;
 #'   * `"scores"`: each component's scores, by class or against the response;
-#'   * `"outliers"`: the samples' residuals against their leverage;
+#'   * `"outliers"`: the samples' residuals against their leverage, with the outliers coloured and named;
 #'   * `"diagnostics"`: what it takes to choose `nfac`.
 #' @inheritParams pyimp_diagnostics
 #' @return `x`, invisibly.
@@ -119,10 +119,7 @@ draw_outliers <- function(table, style) {
   col <- colours_of(style, 2)
   figure(style, {
     ylim <- grDevices::extendrange(span(table$residual_ratio), f = c(0, 0.06))
-    panel(
-      style, table$leverage, ylim, xlab = "leverage", ylab = "residual over the median sample's",
-      key = list(legend = c("usual", "outlier"), pch = 16, col = col)
-    )
+    panel(style, table$leverage, ylim, xlab = "leverage", ylab = "residual over the median sample's")
     graphics::points(table$leverage, table$residual_ratio, pch = 16, col = col[1 + table$outlier])
     if (nrow(worst)) {
       graphics::text(

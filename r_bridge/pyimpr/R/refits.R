@@ -89,6 +89,7 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
     refitter(model, seen, data, features, home)
   }
   settled <- role_of_predictions(seen)
+  link <- additive_link(example, seen$facts)
   refit <- function(ids, kept, seed) {
     set.seed(seed)
     fitted <- fit(ids, kept)
@@ -98,6 +99,9 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
     as_callback(what = "predict() of a refit", function(output, stack, ids) {
       rows <- seen$rows$rebuild(stack, if (length(wanted)) wanted else stack$names, ids)
       check_fold_levels(rows, facts$levels)
+      if (output == "terms") {
+        return(if (identical(additive_link(fitted, facts), link)) additive_terms(fitted, facts, rows, stack$names))
+      }
       predicted <- seen$predict(fitted, facts, rows, output)
       if (needs_all && anyNA(predicted) && anyNA(rows)) {
         refuse("It gives NA for rows with a missing predictor. Fill the gaps, or drop those rows with na.omit().")
@@ -106,7 +110,7 @@ refit_task <- function(model, data, y, beside, arguments, classes, home, seed, n
     })
   }
   facts <- plain_facts(settled(seen$facts))
-  facts <- facts[intersect(names(facts), c("role", "classes", "outputs"))]
+  facts <- c(facts[intersect(names(facts), c("role", "classes", "outputs"))], link = link)
   as_task(seen, as_callback(refit, "Refitting"), facts, seen$rows$some(features), NULL)
 }
 

@@ -29,7 +29,7 @@ tables of components the default is the best \code{nfac}.}
 \item \code{"predictions"}: the confusion matrix, or predicted against observed numbers;
 \item \code{"roc"}: the mean ROC curves;
 \item \code{"scores"}: each component's scores, by class or against the response;
-\item \code{"outliers"}: the samples' residuals against their leverage;
+\item \code{"outliers"}: the samples' residuals against their leverage, with the outliers coloured and named;
 \item \code{"diagnostics"}: what it takes to choose \code{nfac}.
 }}
 }
