@@ -6,6 +6,7 @@
 #' with `n_permutations` shows what noise reaches.
 #'
 #' @inheritParams pyimp_test
+#' @param x A result that [pyimp_test()] takes.
 #' @param by_class Whether to split each bar by true class.
 #' @param max_features How many of the most important features to draw.
 #' @param ... A style, as in [pyimp_figures].

@@ -13,6 +13,8 @@
 \method{plot}{pyimp_permutation_importance}(x, by_class = FALSE, max_features = 30, ..., metric = NULL)
 }
 \arguments{
+\item{x}{A result that \code{\link[=pyimp_test]{pyimp_test()}} takes.}
+
 \item{metric}{One of the result's measures or losses. For \code{\link[=pyimp_pficpfa]{pyimp_pficpfa()}} the default is accuracy, or RMSE.}
 
 \item{by_class}{Whether to split each bar by true class.}
