@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pyimp._runtime.kernels import kernel
 from pyimp._runtime.random import NumpySource, RandomSource
 from pyimp.multiway._constrained.modes import Mode, divide
 
@@ -140,6 +141,8 @@ def _in_stages(
     # The full data always gets a sweep of its own.
     most = max(settings.max_iter - (small is not problem), 1)
     rough = replace(settings, max_iter=min(most, ROUGH_SWEEPS))
+    if any(mode.leads for mode in problem.modes) and any(mode.sign_free for mode in problem.modes):
+        first = _around_shapes(small, first)
     if len(first) > 1 and any(mode.traps_starts for mode in problem.modes):
         first = np.concatenate([first, _shaped_start(small, first, rough, spare)])
     best = _leaders(small, Starts.at(first), rough, spare, ROUGH_GAIN, 1 if small.lossless else FINALISTS)
@@ -149,6 +152,15 @@ def _in_stages(
         best = best[best.errors <= (1 + FINALIST_MARGIN) * best.errors[0]]
         best = _leaders(problem, Starts.at(best.weights, best.sweeps), settings, spare, 0.0, 1)
     return best
+
+
+def _around_shapes(problem: Problem, first: np.ndarray) -> np.ndarray:
+    """Sweep once with the shapes held, so that the other modes take signs under which no shape dies."""
+    held = copy.copy(problem)
+    held.modes = [copy.copy(mode) for mode in problem.modes]
+    for mode, part in zip(held.modes, problem.split(first), strict=True):
+        mode.fixed = part if mode.leads else mode.fixed
+    return held.sweep(first, Starts.at(first))[0]
 
 
 def _shaped_start(problem: Problem, first: np.ndarray, settings: Settings, spare: RandomSource) -> np.ndarray:
@@ -189,6 +201,41 @@ def _leaders(
     return Starts(*map(np.concatenate, zip(*(vars(each).values() for each in ended), strict=True)))
 
 
+@kernel
+def _advance(
+    weights: np.ndarray,
+    errors: np.ndarray,
+    old_weights: np.ndarray,
+    old_errors: np.ndarray,
+    least: np.ndarray,
+    streak: np.ndarray,
+    extrapolate: bool,
+    edges: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Undo the sweeps that raised the error, and count those that gained over `least`, all in place.
+
+    Returns the next trial, which starts were undone, which have converged, and which components live.
+    """
+    count, rank, _ = weights.shape
+    trial, alive = np.empty(weights.shape), np.ones((count, rank), np.bool_)
+    worse, converged = np.empty(count, np.bool_), np.empty(count, np.bool_)
+    for s in range(count):
+        gained = old_errors[s] - errors[s] > least[s]
+        worse[s], converged[s] = not errors[s] <= old_errors[s], not gained and streak[s] <= 1
+        errors[s] = old_errors[s] if worse[s] else errors[s]
+        streak[s] = streak[s] + 1 if gained and extrapolate else 0
+        pace = max(streak[s] - 1, 0) / (streak[s] + 2)
+        for r in range(rank):
+            for m in range(len(edges) - 1):
+                used = False
+                for i in range(edges[m], edges[m + 1]):
+                    value = weights[s, r, i] = old_weights[s, r, i] if worse[s] else weights[s, r, i]
+                    trial[s, r, i] = value + pace * (value - old_weights[s, r, i])
+                    used |= value != 0
+                alive[s, r] &= used
+    return trial, worse, converged, alive
+
+
 class _Run:
     """Sweeps of a batch of starts, each until it gains less than tol * total + share * error.
 
@@ -203,6 +250,7 @@ class _Run:
         self.now, self.trial, self.lap_errors = starts, starts.weights, starts.errors
         self.streak = np.zeros(len(starts.errors))  # Sweeps in a row that gained.
         self.restarts = np.zeros(len(starts.errors))
+        self.edges = np.array(problem.edges)
         self.ended: list[Starts] = []
 
     def finish(self) -> list[Starts]:
@@ -224,18 +272,21 @@ class _Run:
     def _step(self) -> None:
         last = self.now
         weights, errors, bases = self.problem.sweep(self.trial, last)
-        gained = last.errors - errors > self.settings.tol * self.problem.total + self.share * errors
-        worse = ~(errors <= last.errors)
-        if worse.any():
-            weights[worse], errors[worse] = last.weights[worse], last.errors[worse]
+        weights = np.ascontiguousarray(weights)
+        least = self.settings.tol * self.problem.total + self.share * errors
+        self.trial, worse, converged, alive = _advance(
+            weights,
+            errors,
+            last.weights,
+            last.errors,
+            least,
+            self.streak,
+            self.settings.extrapolate,
+            self.edges,
+        )
+        if bases.size and worse.any():
             bases[worse] = last.bases[worse]
-        self.now = Starts(weights, errors, last.sweeps + 1, ~gained & (self.streak <= 1), bases)
-        self.trial = weights
-        if self.settings.extrapolate:
-            self.streak = (self.streak + 1) * gained
-            pace = np.maximum(self.streak - 1, 0) / (self.streak + 2)
-            self.trial = weights + pace[:, None, None] * (weights - last.weights)
-        alive = np.all(np.logical_or.reduceat(weights != 0, self.problem.edges[:-1], axis=2), axis=2)
+        self.now = Starts(weights, errors, last.sweeps + 1, converged, bases)
         if not alive.all():
             # A start that keeps dying behind a whole one is not worth the full number of tries.
             behind = errors > errors.min(where=alive.all(axis=1), initial=np.inf)
@@ -246,7 +297,6 @@ class _Run:
 
         Each try is more peaked: what is left for a non-negative component may lie in a few cells only.
         """
-        self.trial = self.trial.copy()
         for s in np.flatnonzero(dead.any(axis=1)):
             self.trial[s] = self.now.weights[s]
             for mode, part in zip(self.problem.modes, self.problem.split(self.trial[s]), strict=True):

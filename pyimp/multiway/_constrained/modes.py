@@ -60,7 +60,9 @@ class Mode:
         self.labelled = not (self.fixed is None and structure is None and constraint.peak_range is None)
         disjoint = self.parts == "ON" and self.fixed is None
         self.traps_starts = disjoint or (self.signed_shape and (self.labelled or not self.nonneg))
+        self.leads = (disjoint or self.signed_shape) and not exact
         self.plain = self.parts in ("", "N") and structure is None
+        self._grid = np.linspace(0, 1, size)
         self._peaks, self._off_diagonal = self._peak_ranges(), 1 - np.eye(rank)
         if "O" in self.parts and structure is not None and self.allowed.sum(axis=0).max() > 1:
             raise self._error("is orthogonal, so its structure may give each level to one component only")
@@ -119,7 +121,7 @@ class Mode:
 
     def draw(self, source: RandomSource) -> np.ndarray:
         """Draw (R, levels) weights of roughly the right shape; the first update makes them feasible."""
-        grid = np.linspace(0, 1, self.size)
+        grid = self._grid
         if "U" in self.parts:
             (low, high), (place, width) = np.transpose(self._peaks), source.uniform((self.rank, 2)).T
             centres = (low + place * (high - low)) / max(self.size - 1, 1)

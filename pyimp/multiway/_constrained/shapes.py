@@ -1,5 +1,7 @@
 """The curve nearest to one component that is smooth, periodic, monotone, unimodal or a mix of these."""
 
+import functools
+
 import numpy as np
 
 from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
@@ -8,13 +10,18 @@ from pyimp.multiway._constrained.curves import HELD, fit_on_basis, fit_unimodal
 
 def curve_basis(constraint: Constraint, allowed: np.ndarray) -> np.ndarray:
     """Return an orthonormal basis of the smooth curves that are 0 if not allowed, and periodic if asked."""
+    settings = constraint.df, constraint.degree, int(not constraint.intercept)
+    return _curve_basis(INGREDIENTS[constraint.code], *settings, allowed.tobytes())
+
+
+@functools.lru_cache(32)
+def _curve_basis(parts: str, df: int, degree: int, skipped: int, mask: bytes) -> np.ndarray:
     from scipy.interpolate import BSpline
     from scipy.linalg import null_space, orth
 
-    parts, levels = INGREDIENTS[constraint.code], np.flatnonzero(allowed)
+    levels = np.flatnonzero(allowed := np.frombuffer(mask, dtype=bool))
     if len(levels) > 1:
-        degree, skipped = constraint.degree, int(not constraint.intercept)
-        df = round(min(constraint.df, len(allowed) - 1) * allowed.mean()) + (parts == "OSP")
+        df = round(min(df, len(allowed) - 1) * allowed.mean()) + (parts == "OSP")
         breaks = np.quantile(levels, np.linspace(0, 1, max(df - degree + skipped + 1, 2)))
         splines = BSpline.design_matrix(levels, np.pad(breaks, degree, mode="edge"), degree)
         spanned = orth(splines.toarray()[:, skipped:])
