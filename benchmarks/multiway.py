@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 
+import pyimp
 from benchmarks.harness import Row, timed, timed_in_r
-from pyimp.multiway import PCA, FitWarning, Parafac, Parafac2
+from pyimp.multiway import NPLS, PCA, FitWarning, Parafac, Parafac2
 
 SMALL, LARGE = (100, 20, 15), (500, 64, 60)
 STARTS = 10
@@ -129,6 +130,68 @@ def bench_missing_cells():
             in_r("parafac", X, 3, ["uncons"] * 3, 3),
         )
         yield against(job, fitted(Parafac, X, 3), "R multiway", theirs, 3, 10)
+
+
+def cliff(job, run, X, plain_name, plain):
+    """Return a row for a job that may take three times as long as its plain case."""
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return Row(job, timed(lambda: run(X))[0], plain_name, timed(lambda: run(plain))[0], 1 / 3)
+
+
+def with_gaps(X, count):
+    """Return a copy in which `count` cells are missing, spread over the samples."""
+    X, rng = [each.copy() for each in X] if isinstance(X, list) else X.copy(), np.random.default_rng(2)
+    for k in rng.integers(len(X), size=count):
+        X[k].flat[rng.integers(X[k].size)] = np.nan
+    return X
+
+
+def analysed(X, model="parafac2"):
+    """Run cpfa with preprocessing, and the findings that project again."""
+    y, steps = np.arange(len(X)) % 2, [pyimp.Center(), pyimp.Scale("B")]
+    result = pyimp.cpfa(X, y, model=model, nfac=3, method="RDA", nrep=2, preprocess=steps, progress=False)
+    pyimp.level_importance(result, X, "B", n_repeats=2, random_state=0, progress=False)
+    pyimp.cell_effects(result, X)
+
+
+def bench_parafac2_cliffs():
+    even, tall = parafac2_slices((600, 48, 12), 3), parafac2_slices((150, 700, 12), 3)
+    uneven = parafac2_slices((600, 16, 12), 3)
+    uneven[0] = np.tile(uneven[0], (19_200 // len(uneven[0]), 1))
+    for name, run in {"Parafac2": Parafac2(3, random_state=0).fit, "cpfa and findings": analysed}.items():
+        yield cliff(f"{name}, 599 slices of 16 rows and one of 19,200", run, uneven, "600 of 48 rows", even)
+        yield cliff(f"{name}, ragged 150 x 700 x 12, one gap", run, with_gaps(tall, 1), "complete", tall)
+
+
+def bench_few_gaps():
+    X = parafac_array(shape := (400, 50, 70), 4)
+    for name, run in {
+        "Parafac": Parafac(4, random_state=0).fit,
+        "PCA": PCA(4).fit,
+        "N-PLS": lambda data: NPLS(4).fit(data, X[:, 0, 0]),
+        "cpfa and findings, Parafac": lambda data: analysed(data, "parafac"),
+    }.items():
+        for count in (1, 100):
+            yield cliff(f"{name}, {size_of(shape)}, {count} gap(s)", run, with_gaps(X, count), "complete", X)
+
+
+def bench_periodic_codes():
+    pairs = {
+        "period": "uncons",
+        "pernon": "nonneg",
+        "uniper": "unimod",
+        "unpeno": "uninon",
+        "unsmpe": "unismo",
+    }
+    for levels in (200, 2000):
+        bumps = np.exp(-(((np.linspace(0, 1, levels)[:, None] - [0.3, 0.6]) / 0.2) ** 2))
+        X = parafac_array((25, levels, 5), 2, bumps)
+
+        def run(code, X=X):
+            return Parafac(2, constraints={"A": code}, random_state=0).fit(X)
+
+        for code, plain in pairs.items():
+            yield cliff(f"Parafac, {code} on A, {size_of(X.shape)}", run, code, plain, plain)
 
 
 def bench_pca():

@@ -8,7 +8,7 @@ import numpy as np
 
 from pyimp._input.cells import KEPT_CELLS, blocks
 from pyimp.multiway._constrained.modes import Mode
-from pyimp.multiway._search import LARGEST_HANDED_OVER, Problem, Starts
+from pyimp.multiway._search import Problem, Starts
 
 # Below this many cells a sweep costs less than the Python around it.
 COMPRESS_FROM = 100_000
@@ -96,7 +96,7 @@ class Complete(Problem):
 
     def __init__(self, X: np.ndarray, modes: list[Mode], total: float, bases: dict[int, np.ndarray]) -> None:
         self.X, self.modes, self.total, self.bases = X, modes, total, bases
-        self.size, self.lossless, self.can_hand_over = X.size, not bases, X.size <= LARGEST_HANDED_OVER
+        self.size, self.lossless = X.size, not bases
         self.cells_per_start = modes[0].rank * (X[0].size + 3 * len(X))
         self._data = list(blocks(X)) if X.flags.c_contiguous or X.size <= KEPT_CELLS else X
 

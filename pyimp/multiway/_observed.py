@@ -175,10 +175,19 @@ class Incomplete(Problem):
         errors = self.total + ((per_level(grams, weights) - 2 * cross) * weights).sum(axis=(1, 2))
         return np.concatenate(factors, axis=2), np.maximum(errors, 0), last.bases
 
+    def filled(self, fit: Starts) -> tuple[Problem, float]:
+        *shared, samples = self.split(fit.weights[0])
+        model, gaps = (samples.T @ khatri_rao(shared)).reshape(self.X.shape), np.isnan(self.X)
+        pull = damping(len(samples), self.X[0].size, fit.errors[0] / self.variation)
+        misfit = pull * (model.mean(axis=0) - model)[gaps]
+        np.copyto(model, self.X, where=~gaps)
+        model[gaps] += misfit
+        return Complete(model, self.modes, sum_of_squares(model)[0], {}), fit.errors[0] + misfit @ misfit
+
     def compressed(self, pilot: Callable[[], Starts]) -> Problem:
         squares = {}
 
-        def filled(X: np.ndarray) -> Blocks:
+        def read(X: np.ndarray) -> Blocks:
             *shared, samples = self.split(pilot().weights[0])
             for rows, block in blocks(X):
                 model = samples[:, rows].T @ khatri_rao(shared)
@@ -188,7 +197,7 @@ class Incomplete(Problem):
 
         if self.X.ndim < 3 or self.missing > MOST_FILLED:
             return self
-        core, bases = compress(self.X, self.modes[0].rank, read=filled)
+        core, bases = compress(self.X, self.modes[0].rank, read=read)
         return Complete(core, self.modes, sum(squares.values()), bases) if bases else self
 
     def _update_shared(self, factors: list[np.ndarray], current: list[np.ndarray], away: np.ndarray) -> None:

@@ -30,8 +30,6 @@ WORKING_CELLS = 2**23
 MOST_FILLED, PILOT_SWEEPS = 0.25, 10
 # What the filling may get wrong, as a share of the error.
 FILLING_ERROR = 0.02
-# TensorLy copies the data several times, which only an array up to this size can afford.
-LARGEST_HANDED_OVER = 2**23
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,6 @@ class Problem(ABC):
     total: float  # Sum of squares of the observed cells.
     size: int  # The number of cells.
     cells_per_start: int  # Roughly, the size of the largest array that a sweep makes for one start.
-    can_hand_over = False  # Whether the data are complete, and few enough for TensorLy to finish the fit.
     missing = 0.0  # The share of the cells that are.
     lossless = True  # Whether errors here are those on the full data.
 
@@ -100,6 +97,10 @@ class Problem(ABC):
     @abstractmethod
     def sweep(self, trial: np.ndarray, last: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Update every mode once from the weights `trial`; return the weights, errors and bases."""
+
+    def filled(self, fit: Starts) -> tuple["Problem", float]:
+        """Return the problem with its gaps filled by the damped model of `fit`, and its error there."""
+        return self, fit.errors[0]
 
     def compressed(self, pilot: Callable[[], Starts]) -> "Problem":
         """Return a smaller problem with nearly the same solutions, or this one. `pilot` fits it roughly."""

@@ -1,6 +1,7 @@
 """Sweeps of the Parafac2 model: rotate every slice, then give the rotated stack one Parafac sweep."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from pyimp._runtime.memory import chunks
 from pyimp.multiway._constrained.modes import Mode, divide, keep_best_component
 from pyimp.multiway._cp import Total, compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._observed import damping
-from pyimp.multiway._search import LARGEST_HANDED_OVER, MOST_FILLED, Problem, Starts
+from pyimp.multiway._search import MOST_FILLED, Problem, Starts
 from pyimp.multiway._stack import Stack, add_changes
 
 
@@ -55,7 +56,6 @@ class Slices(Problem):
         self.lossless = not spans and (stack.gaps is None) == (full.gaps is None)
         self.cells = int(full.lengths.max()) * full.values.shape[1]
         self.size = stack.values.size
-        self.can_hand_over = stack.gaps is None and self.size <= LARGEST_HANDED_OVER
         (rows, columns), self._guess = stack.values.shape, stack.values[*stack.missing[1:], None]
         self.missing = len(self._guess) / full.values.size
         self.cells_per_start = 2 * (modes[0].rank * (rows + len(stack) * columns) + len(self._guess))
@@ -123,15 +123,26 @@ class Slices(Problem):
             add_changes(stack.missing, filling - self._guess, bases, rotated, False)
         return rotated.reshape(len(stack), *(mode.size for mode in self.modes[:-1]))
 
+    def filled(self, fit: Starts) -> tuple["Slices", float]:
+        if self.stack.gaps is None:
+            return self, fit.errors[0]
+        factors, stack = (
+            self.split(fit.weights),
+            replace(self.stack, values=self.stack.values.copy(), gaps=None),
+        )
+        stack.values[self.stack.gaps] = filling = self._filling(factors, fit)[:, 0]
+        problem = Slices(stack, self.full, self.modes, self.total + float(filling @ filling), {})
+        misfit = (
+            filling - self.stack.at_gaps(fit.bases.swapaxes(0, 1), _slice_models(factors, factors[-1]))[:, 0]
+        )
+        return problem, fit.errors[0] + misfit @ misfit
+
     def compressed(self, pilot: Callable[[], Starts]) -> Problem:
         """Fill the gaps, and compress the columns, then the rows."""
-        stack, values, total = self.stack, self.stack.values, self.total
-        if stack.disjoint or self.missing > MOST_FILLED:
+        if self.stack.disjoint or self.missing > MOST_FILLED:
             return self
-        if stack.gaps is not None:
-            rough, values = pilot(), values.copy()
-            values[stack.gaps] = filling = self._filling(self.split(rough.weights), rough)[:, 0]
-            total += float(filling @ filling)
+        whole = self.filled(pilot())[0] if self.missing else self
+        stack, values, total = whole.stack, whole.stack.values, whole.total
         array = values.reshape(-1, *(mode.size for mode in self.modes[1:-1]))
         core, spans = compress(array, self.modes[0].rank, uses=10)
         small = Stack(core.reshape(len(core), -1), stack.edges)

@@ -22,6 +22,7 @@ from pyimp.multiway._search import (
 )
 from pyimp.multiway._slices import Slices
 
+_LARGEST = 2**23  # TensorLy copies the data several times, which a larger array cannot afford.
 _LEAST_TOL = 1e-14  # TensorLy never stops at 0.
 # New samples are placed by plain least squares, which would not agree with a fit under these options.
 _UNSUPPORTED = ("l2_reg", "sparsity", "sparsity_coefficients", "mask", "fixed_modes")
@@ -47,11 +48,24 @@ def nonneg_axes(solver: Any, n_axes: int) -> list[int]:
     return list(range(n_axes) if axes == "all" else axes or ())
 
 
+def _lacks(problem: Any) -> str | None:
+    """Name what TensorLy would need to express the problem."""
+    is_sliced, fixed = isinstance(problem, Slices), [mode.fixed is not None for mode in problem.modes]
+    is_shaped = any(fixed) or problem.stack.curves is not None if is_sliced else all(fixed)
+    if is_shaped or not all(mode.plain for mode in problem.modes):
+        return 'constraint but "nonneg"'
+    return "4-way Parafac2" if is_sliced and len(fixed) > 3 else None
+
+
+def _refusal(lack: str) -> ValueError:
+    return ValueError(f'TensorLy has no {lack}. Leave that out, or use solver="auto".')
+
+
 class _Handover:
     """A problem in TensorLy's terms. `order` says which of the problem's modes stands on each axis."""
 
     def __init__(self, problem: Any, given: Any) -> None:
-        """Set up the solver `given`, or for a name a new one. `lacks` lists what it cannot do."""
+        """Set up the solver `given`, or for a name a new one."""
         from tensorly.decomposition import CP, CP_NN_HALS, Parafac2
 
         modes, self.total, is_sliced = problem.modes, problem.total, isinstance(problem, Slices)
@@ -71,15 +85,10 @@ class _Handover:
             if isinstance(given, str):
                 solver = CP_NN_HALS(rank, nn_modes=nonneg) if nonneg else CP(rank)
                 solver.fixed_modes = list(range(n_fixed))
-        is_shaped = n_fixed or problem.stack.curves is not None if is_sliced else n_fixed == len(modes)
-        lacks = {
-            'constraint but "nonneg"': is_shaped or not all(mode.plain for mode in modes),
-            "4-way Parafac2": is_sliced and len(modes) > 3,
-            "non-negative HALS with missing cells": gaps is not None and not hasattr(solver, "mask"),
-        }
         self.solver = solver
-        self.lacks = [what for what, is_needed in lacks.items() if is_needed]
         if gaps is not None:
+            if not hasattr(solver, "mask"):
+                raise _refusal("non-negative HALS with missing cells")
             solver.mask, self.data = 1.0 - gaps, np.nan_to_num(self.data)
         if is_sliced:
             self.data = problem.stack.split(self.data)
@@ -104,10 +113,12 @@ class _Handover:
 
 def finish(problem: Problem, start: Starts, settings: Settings) -> Starts | None:
     """Let TensorLy iterate from the search's best start to its own stopping rule, if it can."""
-    left, error = settings.max_iter - start.sweeps[0], start.errors[0] / problem.total
-    # Around missing cells the search damps the weights, which TensorLy would undo.
-    if left < 2 or not problem.can_hand_over or (handover := _Handover(problem, "auto")).lacks:
+    left = settings.max_iter - start.sweeps[0]
+    if left < 2 or problem.size > _LARGEST or _lacks(problem):
         return None
+    # A mask would let TensorLy undo the damping around gaps. On the filled data it lowers the damped error.
+    problem, before = problem.filled(start)
+    handover, error = _Handover(problem, "auto"), before / problem.total
     factors, gain = problem.split(start.weights[0]), max(settings.tol, _LEAST_TOL)
     if settings.stop_degenerate and triple_cosine(factors) < DEGENERATE:
         gain = max(gain, STALLED_GAIN / LAP * error)
@@ -115,18 +126,18 @@ def finish(problem: Problem, start: Starts, settings: Settings) -> Starts | None
     with np.errstate(all="raise", under="ignore"):
         # TensorLy's tolerance applies to the root of the error.
         found = handover.run(init=init, tol=gain / (2 * np.sqrt(max(error, gain))), n_iter_max=left)
-    if found is None or found.errors[0] > start.errors[0] + 1e-13 * problem.total:
+    if found is None or found.errors[0] > before + 1e-13 * problem.total:
         return None
     return replace(found, sweeps=found.sweeps + start.sweeps)
 
 
 def fit_alone(problem: Any, solver: Any, settings: Settings, source: RandomSource) -> Starts:
     """Return the best of TensorLy's own starts. `solver` is "tensorly", or an instance."""
-    handover = _Handover(problem, solver)
+    if lack := _lacks(problem):
+        raise _refusal(lack)
     if any(mode.fixed is not None or mode.start is not None for mode in problem.modes):
-        handover.lacks.append("own starts beside fixed or starting weights")
-    if handover.lacks:
-        raise ValueError(f'TensorLy has no {handover.lacks[0]}. Leave that out, or use solver="auto".')
+        raise _refusal("own starts beside fixed or starting weights")
+    handover = _Handover(problem, solver)
     if solver == "tensorly":
         tol = max(settings.tol, _LEAST_TOL) / 2
         vars(handover.solver).update(init="random", tol=tol, n_iter_max=settings.max_iter)

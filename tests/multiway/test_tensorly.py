@@ -105,10 +105,24 @@ def test_an_instance_of_parafac2_keeps_the_sample_weights_positive():
     )
 
 
+@pytest.mark.parametrize(("cls", "options", "X", "name"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize("share", [0.01, 0.3])
+def test_tensorly_finishes_a_fit_with_gaps_and_keeps_its_damping(cls, options, X, name, share, monkeypatch):
+    X, solvers = with_gaps(X, share), watch(monkeypatch, name)
+    model = cls(random_state=0, **options).fit(X)
+    monkeypatch.setattr(_base, "finish", lambda *_: None)
+
+    alone = cls(random_state=0, **options).fit(X)
+
+    assert (model.solver_, model.converged_, alone.solver_) == ("tensorly", True, "pyimp")
+    assert len(solvers[0].errors_) < 10
+    assert model.sse_ == pytest.approx(alone.sse_, rel=1e-4)
+    assert_allclose(model.weights_["samples"], alone.weights_["samples"], atol=1e-3)
+
+
 def test_the_search_finishes_what_tensorly_cannot(monkeypatch):
     best = Parafac(random_state=0).fit(CUBE)
     for X, options in [
-        (with_gaps(CUBE, 0.1), {}),
         (CUBE, {"r_compatible": True}),
         (CUBE, {"constraints": {"A": "smooth"}}),
     ]:
