@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -175,25 +175,34 @@ class Incomplete(Problem):
         errors = self.total + ((per_level(grams, weights) - 2 * cross) * weights).sum(axis=(1, 2))
         return np.concatenate(factors, axis=2), np.maximum(errors, 0), last.bases
 
-    def filled(self, fit: Starts) -> tuple[Problem, float]:
+    def _fill(self, fit: Starts) -> Iterator[tuple[slice, np.ndarray, float]]:
+        """Yield each block filled by the damped model of `fit`, and the plain model's error in its gaps."""
         *shared, samples = self.split(fit.weights[0])
-        model, gaps = (samples.T @ khatri_rao(shared)).reshape(self.X.shape), np.isnan(self.X)
-        pull = damping(len(samples), self.X[0].size, fit.errors[0] / self.variation)
-        misfit = pull * (model.mean(axis=0) - model)[gaps]
-        np.copyto(model, self.X, where=~gaps)
-        model[gaps] += misfit
-        return Complete(model, self.modes, sum_of_squares(model)[0], {}), fit.errors[0] + misfit @ misfit
+        patterns, pull = (
+            khatri_rao(shared),
+            damping(len(samples), self.X[0].size, fit.errors[0] / self.variation),
+        )
+        pulls = pull * (samples.mean(axis=1) - samples.T)
+        for rows, block in blocks(self.X):
+            block, gaps = block.copy(), np.isnan(block)
+            gapped = gaps.any(axis=1)
+            own = np.flatnonzero(gaps[gapped])
+            plain, misfit = ((each[rows][gapped] @ patterns).take(own) for each in (samples.T, pulls))
+            block.put(np.flatnonzero(gaps), plain + misfit)
+            yield rows, block, misfit @ misfit
+
+    def filled(self, fit: Starts) -> tuple[Problem, float]:
+        _, parts, misfits = zip(*self._fill(fit), strict=True)
+        X = (np.concatenate(parts) if parts[1:] else parts[0]).reshape(self.X.shape)
+        return Complete(X, self.modes, sum_of_squares(X)[0], {}), fit.errors[0] + sum(misfits)
 
     def compressed(self, pilot: Callable[[], Starts]) -> Problem:
         squares = {}
 
-        def read(X: np.ndarray) -> Blocks:
-            *shared, samples = self.split(pilot().weights[0])
-            for rows, block in blocks(X):
-                model = samples[:, rows].T @ khatri_rao(shared)
-                np.copyto(model, block, where=block == block)
-                squares[rows.start] = float(np.vdot(model, model))
-                yield rows, model
+        def read(_: np.ndarray) -> Blocks:
+            for rows, block, _misfit in self._fill(pilot()):
+                squares[rows.start] = float(np.vdot(block, block))
+                yield rows, block
 
         if self.X.ndim < 3 or self.missing > MOST_FILLED:
             return self

@@ -61,10 +61,9 @@ class Placer:
         else:
             bases = stack.nearest_bases(stack.times(self._models(lift(weights, axis=1))))
         filling = stack.at_gaps(bases, self._models(weights + self.pull * (self.centre - weights)))[:, 0]
-        (samples, rows, columns), largest = stack.missing, np.zeros(len(stack))
-        np.maximum.at(largest, samples, np.abs(filling - stack.values[rows, columns]))
-        stack.values[rows, columns] = filling
-        return largest
+        samples, rows, columns = stack.missing
+        changes, stack.values[rows, columns] = np.abs(filling - stack.values[rows, columns]), filling
+        return np.maximum.reduceat(changes, samples.searchsorted(np.arange(len(stack))))
 
     def _models(self, weights: np.ndarray) -> np.ndarray:
         return (self.G * weights[:, None] @ self.patterns)[:, None]
