@@ -23,6 +23,7 @@ LAP, PATIENCE = 10, 30
 # A degenerate start has stalled once a lap gains less than this share of its error.
 STALLED_GAIN = 1e-4
 FEW_RESTARTS, RESTARTS = 2, 20
+UNSHAPED_STARTS = 3
 # The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
 FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
@@ -145,7 +146,7 @@ def _in_stages(
     if any(mode.leads for mode in problem.modes) and any(mode.sign_free for mode in problem.modes):
         first = _around_shapes(small, first)
     if len(first) > 1 and any(mode.traps_starts for mode in problem.modes):
-        first = np.concatenate([first, _shaped_start(small, first, rough, spare)])
+        first = np.concatenate([first, _shaped_start(small, first[:UNSHAPED_STARTS], rough, spare)])
     best = _leaders(small, Starts.at(first), rough, spare, ROUGH_GAIN, 1 if small.lossless else FINALISTS)
     if best.sweeps.max() < most:
         best = _leaders(small, best, replace(settings, max_iter=most), spare, 0.0, len(best.errors))
