@@ -46,9 +46,7 @@ def check_page(page):
             assert np.abs(outline(image) - outline(saved)).max() < 0.15, path
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in GUIDES if page.name != "stepwise.md"], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
 def test_the_guide_shows_what_its_code_gives(page):
     if "import r_bridge" in code_of(page):
         need("cpfa", "SCE")
@@ -75,9 +73,8 @@ def test_the_quick_start_script_is_the_start_of_its_guide():
     assert "pyimp.report" in ast.unparse(script[-1])
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/stepwise.md"])
-def test_the_readme_runs(name, tmp_path, monkeypatch):
+def test_the_readme_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("readme.py").write_text(code_of(ROOT / name))
+    Path("readme.py").write_text(code_of(ROOT / "README.md"))
 
     assert "pyimp" in runpy.run_path("readme.py")
