@@ -311,8 +311,8 @@ class Alternating(Decomposition):
 
 
 def _draw_starts(problem: Problem, settings: Settings, source: RandomSource) -> np.ndarray:
-    """Draw the starting weights in R's order. Parafac solves mode A before use, so it needs none."""
-    undrawn = int(problem.modes[0].name == "A" and not problem.modes[0].leads)
+    """Draw the starting weights in R's order. Mode A needs none if it is solved before use."""
+    undrawn = int(problem.modes[0].name == "A" and not (problem.holds_shapes and problem.modes[0].leads))
     drawn = any(mode.fixed is None and mode.start is None for mode in problem.modes[undrawn:])
     first = np.empty((settings.n_starts if drawn else 1, settings.rank, sum(m.size for m in problem.modes)))
     for start in first:

@@ -10,12 +10,12 @@ from pyimp._input.samples import Samples
 from pyimp.multiway._base import Alternating, arrange
 from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._constrained.modes import Mode, polar
-from pyimp.multiway._constrained.placing import Placer
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._observed import damping
-from pyimp.multiway._slices import Slices
-from pyimp.multiway._stack import PROJECTION_CODES, Stack, free_rows
+from pyimp.multiway._sliced.placing import Placer
+from pyimp.multiway._sliced.stack import PROJECTION_CODES, Stack, free_rows
+from pyimp.multiway._sliced.sweeps import Slices
 
 
 class Parafac2(Alternating):

@@ -83,13 +83,20 @@ class Problem(ABC):
     total: float  # Sum of squares of the observed cells.
     size: int  # The number of cells.
     cells_per_start: int  # Roughly, the size of the largest array that a sweep makes for one start.
-    missing = 0.0  # The share of the cells that are.
+    missing = 0.0  # The share of missing cells.
     lossless = True  # Whether errors here are those on the full data.
 
     @functools.cached_property
     def edges(self) -> list[int]:
         """Where each mode's levels begin in a start's weights, and where the last one's end."""
         return [0, *itertools.accumulate(mode.size for mode in self.modes)]
+
+    @property
+    def holds_shapes(self) -> bool:
+        """Whether the first sweep holds the signed shapes, which would waste a start that the user gave."""
+        if any(mode.start is not None for mode in self.modes):
+            return False
+        return any(mode.leads for mode in self.modes) and any(mode.sign_free for mode in self.modes)
 
     def split(self, weights: np.ndarray) -> list[np.ndarray]:
         """Return each mode's part of `weights`, as views."""
@@ -128,7 +135,8 @@ def search(problem: Problem, first: np.ndarray, settings: Settings, source: Rand
     best = _in_stages(problem, small, first, settings, spare)
     filler = pilot() if problem.missing and small is not problem else best
     # A poor filling hides weak components, so the search is repeated with a much better one.
-    while problem.missing * (filler.errors[0] - best.errors[0]) > FILLING_ERROR * best.errors[0]:
+    least = settings.tol * problem.total
+    while problem.missing * (filler.errors[0] - best.errors[0]) > FILLING_ERROR * best.errors[0] + least:
         filler = best
         again = _in_stages(
             problem, problem.compressed(functools.partial(copy.copy, filler)), first, settings, spare
@@ -143,7 +151,7 @@ def _in_stages(
     # The full data always gets a sweep of its own.
     most = max(settings.max_iter - (small is not problem), 1)
     rough = replace(settings, max_iter=min(most, ROUGH_SWEEPS))
-    if any(mode.leads for mode in problem.modes) and any(mode.sign_free for mode in problem.modes):
+    if problem.holds_shapes:
         first = _around_shapes(small, first)
     if len(first) > 1 and any(mode.traps_starts for mode in problem.modes):
         first = np.concatenate([first, _shaped_start(small, first[:UNSHAPED_STARTS], rough, spare)])

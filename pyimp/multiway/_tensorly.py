@@ -20,7 +20,7 @@ from pyimp.multiway._search import (
     Starts,
     triple_cosine,
 )
-from pyimp.multiway._slices import Slices
+from pyimp.multiway._sliced.sweeps import Slices
 
 _LARGEST = 2**23  # TensorLy copies the data several times, which a larger array cannot afford.
 _LEAST_TOL = 1e-14  # TensorLy never stops at 0.

@@ -8,7 +8,7 @@ from scipy.interpolate import make_lsq_spline
 from pyimp.multiway import Constraint, Parafac, Parafac2
 from pyimp.multiway._constrained.codes import INGREDIENTS, ORDER_FREE_CODES
 from pyimp.multiway._constrained.modes import Mode
-from pyimp.multiway._stack import PROJECTION_CODES
+from pyimp.multiway._sliced.stack import PROJECTION_CODES
 from tests.multiway.data import model_of, parafac2_data, parafac_data, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyimp.multiway.FitWarning")
@@ -155,6 +155,15 @@ def test_a_component_that_dies_is_restarted(r_compatible):
         )
 
         assert model.fit_transform(X).any(axis=0).all()
+
+
+def test_given_starts_are_used_beside_a_shape():
+    X, (samples, _, B) = parafac_data(draw="uniform")
+    given = {"A": "uninon", "B": Constraint(start=B), "samples": Constraint(start=samples)}
+
+    first, second = (Parafac(constraints=given, max_iter=2, random_state=s).fit(X) for s in (0, 1))
+
+    assert_allclose(first.weights_["A"], second.weights_["A"])
 
 
 def test_a_list_is_read_with_samples_last_and_takes_numbered_codes():

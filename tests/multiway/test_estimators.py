@@ -115,7 +115,7 @@ def test_reading_in_blocks_changes_nothing(case, share, monkeypatch):
         (_pca, "LARGEST_SVD"),
     ]:
         monkeypatch.setattr(module, name, 900)
-    monkeypatch.setattr("pyimp.multiway._slices.BLOCK_CELLS", 20_000)
+    monkeypatch.setattr("pyimp.multiway._sliced.sweeps.BLOCK_CELLS", 20_000)
     monkeypatch.setattr("pyimp.multiway._search.WORKING_CELLS", 2000)
 
     assert_allclose(model.fit(X).transform(X), wanted, atol=2e-3)

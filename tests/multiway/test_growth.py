@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pyimp
-from pyimp.multiway import NPLS, PCA, Parafac, Parafac2, _cp, _filling, _observed, _slices, _stack
+from pyimp.multiway import NPLS, PCA, Parafac, Parafac2, _cp, _filling, _observed
+from pyimp.multiway._sliced import stack, sweeps
 from tests.multiway.data import parafac2_data, parafac_data, quiet, with_gaps
 
 pytestmark = quiet
@@ -63,7 +64,7 @@ def test_a_long_slice_is_not_padded_to_in_cpfa_or_its_findings():
 def test_one_gap_adds_little_to_the_cells_that_parafac2_sweeps(code, monkeypatch):
     X = parafac2_data(rows=(100, 300))[0]
     model = Parafac2(constraints={"A": code}, n_starts=3, max_iter=300, random_state=0)
-    cells = count_calls(monkeypatch, _slices.Slices, "sweep", lambda self, trial, _: self.size * len(trial))
+    cells = count_calls(monkeypatch, sweeps.Slices, "sweep", lambda self, trial, _: self.size * len(trial))
 
     model.fit(X)
     whole = sum(cells)
@@ -79,7 +80,7 @@ def test_shortening_slices_changes_no_fit(code, share, monkeypatch):
     options = {"constraints": {"A": code, "samples": "nonneg"}, "n_starts": 1, "r_compatible": True}
     short = Parafac2(random_state=1, **options).fit(X)
     placed = short.transform(X)
-    monkeypatch.setattr(_stack.Stack, "_tall", [])
+    monkeypatch.setattr(stack.Stack, "_tall", [])
 
     full = Parafac2(random_state=1, **options).fit(X)
 

@@ -60,6 +60,7 @@ class Mode:
         self.labelled = not (self.fixed is None and structure is None and constraint.peak_range is None)
         disjoint = self.parts == "ON" and self.fixed is None
         self.traps_starts = disjoint or (self.signed_shape and (self.labelled or not self.nonneg))
+        # Solved first from random signs, such a mode would often lose a component.
         self.leads = (disjoint or self.signed_shape) and not exact
         self.plain = self.parts in ("", "N") and structure is None
         self._grid = np.linspace(0, 1, size)
@@ -104,10 +105,6 @@ class Mode:
         if not self.labelled:
             return [Shape(self.constraint, self.allowed[0], self._peaks[0])] * self.rank
         return [Shape(self.constraint, *each) for each in zip(self.allowed, self._peaks, strict=True)]
-
-    @property
-    def _basis(self) -> np.ndarray | None:
-        return self.shapes[0].basis if self.shaped and not self.labelled else None
 
     @property
     def dimension(self) -> int:
@@ -159,8 +156,8 @@ class Mode:
         if grams is not None:
             # Levels are tied together here, so the gaps are filled from the current weights.
             cross = cross + gram @ current - per_level(grams, current)
-        basis = self._basis
         if self.orthonormal:
+            basis = self.shapes[0].basis
             return polar(cross) if basis is None else polar(cross @ basis) @ basis.T
         if not (self.signed_shape or self.labelled):
             free = self._by_level(gram[:, None], cross, False)

@@ -11,7 +11,7 @@ from pyimp.multiway._constrained.modes import Mode, divide, keep_best_component
 from pyimp.multiway._cp import Total, compress, khatri_rao, on_bases, sweep_complete
 from pyimp.multiway._observed import damping
 from pyimp.multiway._search import MOST_FILLED, Problem, Starts
-from pyimp.multiway._stack import Stack, add_changes
+from pyimp.multiway._sliced.stack import Stack, add_changes
 
 
 def lift(weights: np.ndarray, axis: int) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 
 from pyimp.multiway._constrained.modes import divide
 from pyimp.multiway._kernels import solve_levels
-from pyimp.multiway._slices import disjoint_bases, lift
-from pyimp.multiway._stack import Stack
+from pyimp.multiway._sliced.stack import Stack
+from pyimp.multiway._sliced.sweeps import disjoint_bases, lift
 
 NEWTON_STEPS, MEAN_STEPS, FILLING_STEPS = 200, 20, 500
 

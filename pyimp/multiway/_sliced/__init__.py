@@ -1,0 +1,1 @@
+"""Parafac2: its slices, its sweeps and the placing of new slices."""
