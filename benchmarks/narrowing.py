@@ -43,14 +43,16 @@ KINDS = {
 
 
 def gain(kind, n_train, seed, nfolds):
-    """Return each method's test accuracy with the narrowed grid, less that with the whole grid."""
+    """Return each method's balanced test accuracy with the narrowed grid, less that with the whole grid."""
     X, y = KINDS[kind](n_train + max(n_train, N_TEST), np.random.default_rng(seed))
     split = np.arange(n_train), np.arange(n_train, len(y))
     options = {"model": "pca", "nfac": X.shape[1], "splits": [split], "seeds": [seed], "nfolds": nfolds}
     # A grid that is given is searched in full.
     grids = {name: each.default_grid for model in METHODS.values() for name, each in model.parameters.items()}
     narrow, whole = (
-        pyimp.cpfa(X, y, method=list(METHODS), parameters=each, **options).measures.set_index("method")["acc"]
+        pyimp.cpfa(X, y, method=list(METHODS), parameters=each, **options).measures.set_index("method")[
+            "balanced_accuracy"
+        ]
         for each in (None, grids)
     )
     return narrow - whole

@@ -22,7 +22,8 @@ _CPFA_RULES = {
     "stratify": "stratified splits and folds",
     "rarest_first": "ties go to the rarest class",
     "weighted_sigmoid": "the SVM's probabilities follow its weights",
-    "one_error": "PLR's cv_error is the plain error rate",
+    "weigh_errors": "tuning counts errors by class weight",
+    "narrow_grids": "default grids are narrowed",
     "prefer_sound": "sound components win a near tie",
     "condition_on_training": "conditional shuffles take real values",
     "screen_all_modes": "safealign looks at every mode",
@@ -106,7 +107,7 @@ def _cpfa_changes(
         yield "sample weights are non-negative", models(constraints=constraints | {"samples": Constraint()})
     applies = {
         "weighted_sigmoid": "SVM" in result.methods,
-        "one_error": "PLR" in result.methods,
+        "narrow_grids": any(each.narrows for each in plan.methods),
         "prefer_sound": len(result.nfac) > 1,
         "condition_on_training": shuffling.get("type") == "conditional" or shuffling.get("conditional_model"),
         "screen_all_modes": shuffling.get("safealign"),

@@ -62,10 +62,11 @@ def _compiler(*, cache: bool = False, **options: Any) -> Callable[[Function], Fu
 
 
 kernel = _compiler(cache=True)
-vector_kernel = _compiler(cache=True, fastmath=_REORDER)
+vector_kernel = _compiler(cache=True, fastmath=_REORDER, forceinline=True)
 # Called from kernels only: leaving out the Python wrapper shortens compiling.
 subroutine = _compiler(no_cpython_wrapper=True)
-vector_subroutine = _compiler(no_cpython_wrapper=True, fastmath=_REORDER)
+# Left as calls, these would run in one order of sums when just compiled, and in another from the cache.
+vector_subroutine = _compiler(no_cpython_wrapper=True, fastmath=_REORDER, forceinline=True)
 # A kernel that allocates nothing can do without numba's runtime. It would otherwise count a reference to
 # each array, atomically, on every call of a subroutine, which is more work than a small node needs.
 lean_kernel = _compiler(cache=True, _nrt=False)

@@ -84,14 +84,10 @@ class CodedRows:
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """The cross-validated error of each point of a grid.
-
-    Where `errors` weigh the rows, `rates` holds the plain error rates, as the other methods report them.
-    """
+    """The cross-validated error of each point of a grid."""
 
     points: list[dict[str, Any]]
     errors: np.ndarray
-    rates: np.ndarray | None = None
 
     @property
     def best(self) -> int:
@@ -107,19 +103,25 @@ def grid_points(grid: Grid) -> list[dict[str, Any]]:
 
 
 def cross_validate(
-    predict: Callable[[int, np.ndarray], np.ndarray], y: np.ndarray, folds: np.ndarray, n_points: int
+    predict: Callable[[int, np.ndarray], np.ndarray],
+    y: np.ndarray,
+    folds: np.ndarray,
+    n_points: int,
+    weights: np.ndarray | None,
 ) -> np.ndarray:
-    """Return each grid point's error rate, averaged over folds.
+    """Return each grid point's error rate. Rows count by their `weights` or else, as in R, each fold alike.
 
     ``predict(fold, held_out)`` gives the codes predicted for the held-out rows, one row for each point.
     """
-    rates = np.empty((folds.max() + 1, n_points))
-    for fold in range(len(rates)):
+    errors, weights = (
+        np.zeros(n_points),
+        1 / np.bincount(folds + 1)[folds + 1] if weights is None else weights,
+    )
+    for fold in range(folds.max() + 1):
         held_out = folds == fold
         rest = y[~held_out]
-        predicted = predict(fold, held_out) if np.ptp(rest) else rest[0]
-        rates[fold] = np.mean(predicted != y[held_out], axis=-1)
-    return rates.mean(axis=0)
+        errors += ((predict(fold, held_out) if np.ptp(rest) else rest[0]) != y[held_out]) @ weights[held_out]
+    return errors / weights[folds >= 0].sum()
 
 
 def cross_validate_numbers(
@@ -178,12 +180,19 @@ class GridModel(BaseEstimator, ABC):
 
     @abstractmethod
     def tune(
-        self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        folds: np.ndarray,
+        grid: Grid,
+        by_fold: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> Tuning:
         """Cross-validate a grid from `check_grid` on a checked matrix, encoded responses and fold codes.
 
         `by_fold`, of shape (n_folds, n_rows, n_features), gives each fold its own version of `X`. If the
-        model `is_costly`, rows whose fold is -1 are never held out.
+        model `is_costly`, rows whose fold is -1 are never held out. `weights` says how much each row's
+        wrong class counts.
         """
 
     def _settings(self) -> dict[str, Any]:
@@ -220,13 +229,19 @@ class GridClassifier(ScoresByLabel, ClassifierMixin, GridModel):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def tune(
-        self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        folds: np.ndarray,
+        grid: Grid,
+        by_fold: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> Tuning:
-        """Return each grid point's error rate, averaged over the folds."""
+        """Return each grid point's error rate."""
         classes, y = np.unique(y, return_inverse=True)
-        return self._tune(CodedRows(X, y, self._class_weights(classes, y), by_fold), folds, grid)
+        return self._tune(CodedRows(X, y, self._class_weights(classes, y), by_fold), folds, grid, weights)
 
-    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
+    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid, weights: np.ndarray | None) -> Tuning:
         """Score the grid fold by fold. A method whose folds share work overrides this."""
 
         def predict(fold: int, held_out: np.ndarray) -> np.ndarray:
@@ -235,7 +250,7 @@ class GridClassifier(ScoresByLabel, ClassifierMixin, GridModel):
             return present[self._predict_grid(rest, own.X[held_out], grid, fold)]
 
         points = grid_points(grid)
-        return Tuning(points, cross_validate(predict, train.y, folds, len(points)))
+        return Tuning(points, cross_validate(predict, train.y, folds, len(points), weights))
 
     def _class_weights(self, classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
         return class_weights(self.class_weight, classes, codes)

@@ -15,6 +15,7 @@ from pyimp.classifiers._base import (
     GridClassifier,
     Parameter,
     Tuning,
+    cross_validate,
     deal_folds,
     softmax,
     with_ones,
@@ -99,7 +100,7 @@ class PLR(GridClassifier):
     def _probabilities(self, X: np.ndarray) -> np.ndarray:
         return softmax(_for_every_class(self.coef_ @ X.T + self.intercept_[:, None]))
 
-    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
+    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid, weights: np.ndarray | None) -> Tuning:
         """Score every alpha's penalties, by glmnet's rules or, as it needs three folds, by cpfa's for two."""
         automatic = grid["lambda_"][0] is None
         _, whole = _centred_problem(train)
@@ -108,19 +109,16 @@ class PLR(GridClassifier):
             for alpha in grid["alpha"]
         }
         points = [{"alpha": alpha, "lambda_": each} for alpha in paths for each in paths[alpha].tolist()]
-        sizes = np.bincount(folds)
-        shares = whole.weights if len(sizes) > 2 else 0.5 / sizes[folds]
-        errors, rates = np.zeros((2, len(points)))
-        for fold in range(len(sizes)):
-            held_out, own = folds == fold, train.in_fold(fold)
+        as_glmnet = folds.max() > 1
+
+        def predict(fold: int, held_out: np.ndarray) -> np.ndarray:
+            own = train.in_fold(fold)
             present, rest = own.without(held_out)
-            predicted = present[0]
-            if len(present) > 1:
-                scores = _path_scores(rest, own.X[held_out], paths, interpolate=automatic and len(sizes) > 2)
-                predicted = present[np.concatenate([each.argmax(axis=1) for each in scores])]
-            errors += (predicted != train.y[held_out]) @ shares[held_out]
-            rates += np.mean(predicted != train.y[held_out], axis=-1) / len(sizes)
-        return Tuning(points, errors, rates)
+            scores = _path_scores(rest, own.X[held_out], paths, interpolate=automatic and as_glmnet)
+            return present[np.concatenate([each.argmax(axis=1) for each in scores])]
+
+        weights = train.weights if weights is None and as_glmnet else weights
+        return Tuning(points, cross_validate(predict, train.y, folds, len(points), weights))
 
 
 def _centred_problem(train: CodedRows) -> tuple[np.ndarray, LogisticProblem]:

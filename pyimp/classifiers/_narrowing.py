@@ -13,7 +13,13 @@ _STRIDES = ((4, 2), (1, 1))
 
 
 def narrowed(
-    model: GridModel, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None
+    model: GridModel,
+    X: np.ndarray,
+    y: np.ndarray,
+    folds: np.ndarray,
+    grid: Grid,
+    by_fold: np.ndarray | None,
+    weights: np.ndarray | None,
 ) -> Grid:
     """Return what is left of a grid after up to two trials, each of which halves every parameter's values.
 
@@ -26,15 +32,17 @@ def narrowed(
     train, test = order[folds[order] >= n_held_out], order[folds[order] < n_held_out]
     for fitted, judged in _STRIDES:
         own, others = train[::fitted], test[::judged]
-        if min(len(own), len(others)) < _LEAST_ROWS:
+        # Rows of unequal weights tell as much as fewer rows of equal ones.
+        worth = len(others) if weights is None else weights[others].sum() ** 2 / (weights[others] ** 2).sum()
+        if min(len(own), worth) < _LEAST_ROWS and len(others) < _DECISIVE_ROWS:
             continue
         grid = {
             name: values if (settled := model.parameters[name].settled) is None else [settled]
             for name, values in grid.items()
         }
         rows, sides = np.r_[own, others], np.repeat([-1, 0], [len(own), len(others)])
-        is_decisive = judged == 1 and len(others) >= _DECISIVE_ROWS
-        grid = _best_values(grid, model.tune(X[rows], y[rows], sides, grid), is_decisive)
+        trial = model.tune(X[rows], y[rows], sides, grid, None, None if weights is None else weights[rows])
+        grid = _best_values(grid, trial, only_one=judged == 1 and worth >= _DECISIVE_ROWS)
     return grid
 
 

@@ -73,7 +73,13 @@ class GridRegressor(RegressorMixin, GridModel):
         return super().score(X, label_vector(y, "y"), sample_weight)
 
     def tune(
-        self, X: np.ndarray, y: np.ndarray, folds: np.ndarray, grid: Grid, by_fold: np.ndarray | None = None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        folds: np.ndarray,
+        grid: Grid,
+        by_fold: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
     ) -> Tuning:
         """Return each grid point's root mean squared error over the held-out rows."""
         points = self._points(X, y, grid)

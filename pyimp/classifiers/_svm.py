@@ -111,11 +111,13 @@ class SVM(GridClassifier):
             probabilities[rows] = _couple(pairwise, n_classes)
         return probabilities
 
-    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid) -> Tuning:
+    def _tune(self, train: CodedRows, folds: np.ndarray, grid: Grid, weights: np.ndarray | None) -> Tuning:
         """Score the grid by votes. All costs of a pair and a gamma share one kernel."""
         by_gamma = [_vote(train, folds, gamma, grid["cost"]) for gamma in grid["gamma"]]
         predicted = np.stack(by_gamma, axis=1).reshape(-1, len(folds))
-        errors = cross_validate(lambda _, held_out: predicted[:, held_out], train.y, folds, len(predicted))
+        errors = cross_validate(
+            lambda _, held_out: predicted[:, held_out], train.y, folds, len(predicted), weights
+        )
         return Tuning(grid_points(grid), errors)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Classifier:
     order : int ndarray of shape (n_classes,)
         The code of the class that the estimator knows as 0, 1, and so on. Empty for numbers.
     grid : DataFrame
-        Each point tried, with its ``cv_error``. PLR picks its point by a class-weighted error.
+        Each point tried, with its ``cv_error``.
     best : int
         The row of `grid` that won.
     """
@@ -89,6 +90,7 @@ class _Certain:
 class Method:
     """An unfitted estimator, its checked grid, and whether the run's class weights are set on it.
 
+    If it `weighs_errors`, those weights also say how much a wrong class counts in tuning.
     If it `narrows`, then with many rows only the promising part of the grid is cross-validated.
     """
 
@@ -97,7 +99,7 @@ class Method:
     grid: Any
     weighted: bool
     rarest_first: bool = False
-    one_error: bool = True
+    weighs_errors: bool = True
     narrows: bool = False
 
     def fit(
@@ -113,8 +115,9 @@ class Method:
 
         `class_weights` is None for numbers. `by_fold` gives each fold its own version of `X`.
         """
-        model, order = seeded(self.estimator, seed), np.arange(0)
+        model, order, weights = seeded(self.estimator, seed), np.arange(0), None
         if class_weights is not None:
+            weights = class_weights[y] if self.weighs_errors else None
             _, first_rows, counts = np.unique(y, return_index=True, return_counts=True)
             order = np.lexsort((first_rows, counts)) if self.rarest_first else np.arange(len(counts))
             keys, y = parameters_named(model, "class_weight") if self.weighted else {}, order.argsort()[y]
@@ -126,14 +129,16 @@ class Method:
             return np.array([np.ravel(fit.predict(own[held_out])) for fit in fits])
 
         if isinstance(model, GridModel):
-            grid = narrowed(model, X, y, folds, self.grid, by_fold) if self.narrows else self.grid
-            tuning = model.tune(X, y, folds, grid, by_fold)
+            grid = narrowed(model, X, y, folds, self.grid, by_fold, weights) if self.narrows else self.grid
+            tuning = model.tune(X, y, folds, grid, by_fold, weights)
         else:
-            validate = cross_validate_numbers if class_weights is None else cross_validate
+            validate = (
+                cross_validate_numbers if class_weights is None else partial(cross_validate, weights=weights)
+            )
             tuning = Tuning(self.grid, validate(predict, y, folds, len(self.grid)))
         model = _with(model, tuning.points[tuning.best]).fit(X, y)
         table = pd.DataFrame(tuning.points, index=range(len(tuning.points)))
-        table["cv_error"] = tuning.rates if self.one_error and tuning.rates is not None else tuning.errors
+        table["cv_error"] = tuning.errors
         code = type(model).__name__.removesuffix("Regressor") if isinstance(model, GridModel) else None
         names = {name: r_name for (method, name), r_name in _R_NAMES.items() if method == code}
         return Classifier(model, order, table.rename(columns=names), tuning.best)
@@ -163,7 +168,7 @@ def check_methods(
     if not methods:
         raise ValueError(f"method is empty. Name at least one of {', '.join(task.methods)}.")
     check_unique([each.name for each in methods], "The names in method (give a dict to choose them)")
-    return [replace(each, one_error=rules.one_error) for each in methods]
+    return [replace(each, weighs_errors=rules.weigh_errors) for each in methods]
 
 
 def _is_pair(entry: Any) -> bool:

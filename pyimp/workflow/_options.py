@@ -49,8 +49,9 @@ class CPFARules:
         Let ``safealign`` look at every shared mode, not at B alone.
     prefer_sound : bool
         Let a model whose components can be read win over one that predicts no clearly better.
-    one_error : bool
-        Report PLR's plain error rate, not its weighted one, so that methods can be compared by it.
+    weigh_errors : bool
+        Tune and choose all methods by the class-weighted error. The plain one would favour whatever
+        settings undo the weights, such as a kernel so narrow that it always answers with the largest class.
     narrow_grids : bool
         With many samples, try a default grid on parts of them, and cross-validate only its best values.
     """
@@ -62,7 +63,7 @@ class CPFARules:
     condition_on_training: bool = True
     screen_all_modes: bool = True
     prefer_sound: bool = True
-    one_error: bool = True
+    weigh_errors: bool = True
     narrow_grids: bool = True
 
 

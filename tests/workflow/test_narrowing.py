@@ -20,7 +20,7 @@ def tuned(X, y, method, **options):
 class Recorder(SVM):
     """Notes the rows of each trial, by their first feature, and likes gamma 10 and cost 4."""
 
-    def tune(self, X, y, folds, grid, by_fold=None):
+    def tune(self, X, y, folds, grid, by_fold, weights):
         self.trials.append((X[folds < 0, 0], X[folds == 0, 0]))
         points = [{"gamma": gamma, "cost": cost} for gamma in grid["gamma"] for cost in grid["cost"]]
         return Tuning(
@@ -32,7 +32,7 @@ def recorded(n_rows, by_fold=None):
     model, rows = Recorder(), np.arange(n_rows)
     model.trials = []
     return narrowed(
-        model, 1.0 * rows[:, None], rows % 3, rows // 7 % 10, SVM.check_grid({}), by_fold
+        model, 1.0 * rows[:, None], rows % 3, rows // 7 % 10, SVM.check_grid({}), by_fold, None
     ), model.trials
 
 

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEnc
 
 import pyimp
 from benchmarks import workflow_level as level
+from benchmarks.narrowing import KINDS
 from pyimp.workflow._preprocess import sees_response
 from tests.support import shared_file
 
@@ -256,3 +257,15 @@ def test_the_printout_names_the_steps_for_counts_and_unequal_scales_until_they_a
     assert "pseudocount=0.001" in said(sparse)
     quiet = said(counts, pyimp.LogRatio()), said(uneven, [pyimp.Center(), pyimp.Scale("B")])
     assert not any("Try" in each for each in (*quiet, said(data.X), said(rng.integers(0, 6, data.X.shape))))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tuning_with_a_rare_class_does_not_settle_for_a_model_that_ignores_it(seed):
+    X, y = KINDS["a rare class"](2400, np.random.default_rng(seed))
+    options = {"model": "pca", "nfac": 3, "method": "SVM", "splits": [(range(400), range(400, 2400))]}
+
+    result, plain = (pyimp.cpfa(X, y, class_weight=each, **options) for each in ("balanced", "none"))
+
+    assert result.measures["auc"].item() > 0.8
+    for each, measure in [(result, "balanced_accuracy"), (plain, "acc")]:
+        assert 1 - each.tuning["cv_error"].item() == pytest.approx(each.measures[measure].item(), abs=0.08)

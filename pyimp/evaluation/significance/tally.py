@@ -195,28 +195,29 @@ class Tally:
         all of it where a stand-in for the response has cancelled the donors' part.
         """
         design, n_repeats, weights = self.design, len(self.by_class), self.design.truth.weights
-        by_row = (self.received / n_repeats).astype(np.float32) if keeps else None
+        received = self.received * (1 / n_repeats)
+        by_row = received.astype(np.float32) if keeps else None
         if design.n_units < 2:
             return Rise(self.by_class, by_row=by_row)
         mean = self.by_class.sum() / n_repeats
-        parts, twice = [self.received / n_repeats - mean * weights], [0.0]
+        parts, twice = [received - mean * weights], [0.0]
         if has_donors:
-            parts.append(parts[0] + self.donated / n_repeats - mean * design.donor_weights)
-            squares = self.squares - mean * (weights @ (2 * self.received - n_repeats * mean * weights))
+            parts.append(parts[0] + self.donated * (1 / n_repeats) - mean * design.donor_weights)
+            squares = self.squares - n_repeats * mean * (weights @ received + weights @ parts[0])
             twice.append(squares / n_repeats**2)
-        variance = max(
-            each @ each - less for each, less in zip(map(design.by_unit, parts), twice, strict=True)
-        )
+        spreads = [each @ each for each in map(design.by_unit, parts)]
+        variance = max(each - less for each, less in zip(spreads, twice, strict=True))
         count = max(2, design.n_events) if of_pairs else design.n_units
         variance, df, excess = variance * count / (count - 1), count - 1, 0.0
         # The same row can be predicted with other rounding in another stack, which is no evidence.
         if np.sqrt(variance) <= 1e-14 * abs(weights @ self.intact):
             return Rise(self.by_class, 0.0, df, by_row=by_row)
-        own, correlation = design.by_unit(parts[0]), memory(design.series(parts[0]) / np.sqrt(variance))
+        unit, squares = parts[0] * (1 / np.sqrt(variance)), spreads[0] / variance
+        correlation = memory(design.series(unit))
         if is_serial := correlation > 0 or design.is_serial:
             for series in map(design.series, parts):
                 slow, cosines = long_run_variance(series, correlation)
                 excess, df = max(excess, slow - series @ series), min(df, cosines)
-        se = np.sqrt(variance + excess + (design.inflation - 1) * (own @ own + excess))
-        unit = own / (np.linalg.norm(own) or 1)
-        return Rise(self.by_class, se, df, is_serial, by_row, unit**2 @ unit)
+        se = np.sqrt(variance + excess + (design.inflation - 1) * (spreads[0] + excess))
+        own = design.by_unit(unit)
+        return Rise(self.by_class, se, df, is_serial, by_row, own**2 @ own / (squares**1.5 or 1))

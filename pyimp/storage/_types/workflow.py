@@ -62,7 +62,7 @@ SCHEMAS = {
             "name": str,
             "estimator": BaseEstimator,
             "grid": dict | list,
-            "weighted rarest_first one_error narrows": bool,
+            "weighted rarest_first weighs_errors narrows": bool,
         },
     ),
     "cpfa_tuning": Schema(
@@ -76,7 +76,7 @@ SCHEMAS = {
         workflow.CPFARules,
         {
             "r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool,
-            "prefer_sound one_error narrow_grids": bool,
+            "prefer_sound weigh_errors narrow_grids": bool,
         },
     ),
     "classes": Schema(workflow.Classes, {"labels": Labels, "shares": Vector}),
@@ -154,7 +154,8 @@ FROM_VERSION_1 = {
     "workflow.TunedCPFA": lambda **old: Record("cpfa_tuning", old | {"prefer_sound": False}),
     "workflow.CPFAClassifier": lambda **old: Record("cpfa_classifier", old | {"solver": None}),
     "workflow.Rules": lambda **old: Record(
-        "cpfa_rules", old | {"prefer_sound": not old["r_stream"], "one_error": False, "narrow_grids": False}
+        "cpfa_rules",
+        old | {"prefer_sound": not old["r_stream"], "weigh_errors": False, "narrow_grids": False},
     ),
     "workflow.Layout": _old_layout,
     "workflow.Replication": lambda **old: Record("replication", old | {"hints": []}),
