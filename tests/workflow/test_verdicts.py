@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_selection import SelectFromModel, SelectKBest
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import PredefinedSplit, cross_val_score
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 
 import pyimp
@@ -66,16 +68,16 @@ def test_the_printout_gives_the_balanced_accuracy_of_unequal_classes(run, data):
     assert "by chance" not in repr(run(y=np.arange(80) % 2, method="RDA"))
 
 
-def test_methods_are_compared_by_one_kind_of_error(run, data):
-    """PLR tunes by an error that weighs rare classes up, which would lose to the others' plain one."""
+@pytest.mark.parametrize("method", ["PLR", GaussianNB()])
+def test_methods_are_compared_by_one_kind_of_error(run, data, method):
     y = data.weights["samples"][:, 0] + np.random.default_rng(0).normal(size=80) > 1.5
-    own = run(y=y, method="PLR", parameters={"alpha": 0, "lambda": 0.1}, nrep=1).replications[0]
-    model = own.classifiers[2]["PLR"]
+    own = run(y=y, method={"it": method}, parameters={"alpha": 0, "lambda": 0.1}, nrep=1).replications[0]
+    model = own.classifiers[2]["it"]
 
     codes = model.order.argsort()[1 * y[own.train]]
-    plain = cross_val_score(model.estimator, own.features[2].train, codes, cv=PredefinedSplit(own.folds))
+    called = cross_val_predict(model.estimator, own.features[2].train, codes, cv=PredefinedSplit(own.folds))
 
-    assert model.error_rate == pytest.approx(1 - plain.mean())
+    assert model.error_rate == pytest.approx(1 - balanced_accuracy_score(codes, called))
 
 
 @pytest.mark.parametrize("way", ["npls", "screen"])
