@@ -102,7 +102,11 @@ def check_matrix(table: Any, name: str, *, allow_nan: bool = False, dates: bool 
         table = np.ma.filled(table.astype(np.float64), np.nan)
     is_plain = type(table) is np.ndarray and table.ndim == 2 and table.size and table.dtype == np.float64
     if not is_plain:
-        check_memory(9 * np.size(table), f"{name} as float64", "Use fewer rows or columns.")
+        check_memory(
+            9 * table.size if isinstance(table, np.ndarray) else 0,
+            f"{name} as float64",
+            "Use fewer rows or columns.",
+        )
         table = check_array(table, dtype=np.float64, ensure_all_finite=False, input_name=name)
     bad = np.isinf(table) if allow_nan else ~np.isfinite(table)
     if bad.any():
