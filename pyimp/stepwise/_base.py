@@ -32,6 +32,7 @@ from pyimp.stepwise._growth.grower import Sample
 from pyimp.stepwise._refits import Recipe
 from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
+from pyimp.trees.table import TreeSum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,6 +85,11 @@ class StepwiseModel(BaseEstimator, ABC):
         """Each predictor's share of the Wilks importance, as from :func:`wilks_importance`."""
         check_is_fitted(self)
         return shares(self._importance(oob_weight=True))
+
+    def tree_sum(self) -> TreeSum:
+        """Return the predictions, or class probabilities, as a sum of trees, their weights multiplied in."""
+        check_is_fitted(self)
+        return self.trees_.weighted_sum(getattr(self, "weights_", np.ones(1)))
 
     def node_table(self, tree: int = 0) -> pd.DataFrame:
         """Return a tree's nodes in order of creation.
@@ -207,16 +213,10 @@ class StepwiseEnsemble(StepwiseModel):
             return f"\nThe rows are in time order, so the bootstraps drew from {count} consecutive blocks."
         return f"\nThe bootstraps kept groups, and copies of a row, together in {count} units."
 
-    def _own_predictions(self, *, out_of_bag: bool) -> np.ndarray:
+    def _own_predictions(self, *, out_of_bag: bool, value: np.ndarray | None = None) -> np.ndarray:
         check_is_fitted(self)
-        return own_predictions(
-            self.trees_,
-            self.trees_.nodes.value,
-            self.weights_,
-            self.draws_,
-            self.X_train_,
-            out_of_bag=out_of_bag,
-        )
+        nodes = self.trees_.direct(value)
+        return own_predictions(nodes, self.weights_, self.draws_, self.X_train_, out_of_bag=out_of_bag)
 
     def _importance(self, oob_weight: bool) -> np.ndarray:
         weights = self.weights_ if oob_weight else None

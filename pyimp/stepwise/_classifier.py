@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from pyimp._input.classes import class_weights
 from pyimp._input.options import random_source
@@ -16,7 +15,6 @@ from pyimp._input.tables import fit_features
 from pyimp.stepwise._base import StepwiseEnsemble, read_groups
 from pyimp.stepwise._growth.grower import Sample
 from pyimp.stepwise._rules import check_rules
-from pyimp.trees.table import TreeSum
 
 
 class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
@@ -108,11 +106,6 @@ class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
         weighted = counts * weights[order]
         value[:, order] = weighted / weighted.sum(axis=1, keepdims=True)
         return self
-
-    def tree_sum(self) -> TreeSum:
-        """Return the class probabilities as a sum of trees, their weights multiplied in."""
-        check_is_fitted(self)
-        return self.trees_.weighted_sum(self.weights_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities of shape (n_samples, n_classes), in the order of `classes_`."""

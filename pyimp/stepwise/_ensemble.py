@@ -13,9 +13,11 @@ from pyimp._runtime.wording import term
 from pyimp.stepwise._growth.grower import Grower, Sample
 from pyimp.stepwise._rules import TreeRules
 from pyimp.stepwise._trees import ClusterTrees
+from pyimp.trees.table import NodeTable
 
 _BATCH_ROWS, _BATCH_TREES = 2**15, 50  # Small trees share the cost of a task.
 _TREE_BYTES = 200  # The least that a tree takes, beside its columns and scores.
+_CELLS = 2**21  # Predictions of single trees that are held at once.
 _ROUNDING = 1e-12
 
 
@@ -165,24 +167,19 @@ def tree_weights(scores: np.ndarray) -> np.ndarray:
 
 
 def own_predictions(
-    trees: ClusterTrees,
-    value: np.ndarray,
-    weights: np.ndarray,
-    draws: Draws,
-    X: np.ndarray,
-    *,
-    out_of_bag: bool,
+    nodes: NodeTable, weights: np.ndarray, draws: Draws, X: np.ndarray, *, out_of_bag: bool
 ) -> np.ndarray:
-    """Average `value` for each row over the trees that left it out, or drew it; NaN if none has weight."""
-    nodes, totals, votes = trees.direct(value), np.zeros((len(X), value.shape[1])), np.zeros((len(X), 1))
+    """Average, for each row, the trees that left it out or those that drew it; NaN if none has weight."""
+    counts = np.zeros((len(weights), len(X)), dtype=np.int32)
     for tree in np.flatnonzero(weights).tolist():
         drawn = draws.bootstrap(tree)
-        counts = draws.left_out(drawn) if out_of_bag else np.bincount(drawn, minlength=len(X))
-        vote = weights[tree] * counts[:, None]
-        rows, one = np.flatnonzero(vote), nodes.tree(tree)
-        totals[rows] += vote[rows] * one.value[one.leaves(X[rows])[0]]
-        votes += vote
-    return totals / np.where(votes > 0, votes, np.nan)
+        counts[tree] = draws.left_out(drawn) if out_of_bag else np.bincount(drawn, minlength=len(X))
+    means = np.empty((len(X), nodes.value.shape[1]))
+    for rows in chunks(len(X), max(_CELLS // (len(weights) * means.shape[1]), 1)):
+        votes = (weights[:, None] * counts[:, rows])[:, :, None]
+        with np.errstate(invalid="ignore"):
+            means[rows] = (votes * nodes.value[nodes.leaves(X[rows])]).sum(axis=0) / votes.sum(axis=0)
+    return means
 
 
 def combined_scores(

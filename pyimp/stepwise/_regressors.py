@@ -13,12 +13,10 @@ from pyimp._input.options import check_flag, check_number, random_source
 from pyimp._input.responses import match_responses, numeric_responses
 from pyimp._input.tables import column_labels, fit_features
 from pyimp.stepwise._base import StepwiseEnsemble, StepwiseModel, read_groups
-from pyimp.stepwise._ensemble import own_predictions
 from pyimp.stepwise._growth.grower import grow_tree
 from pyimp.stepwise._intervals import calibrated_ends, overreach
 from pyimp.stepwise._refits import Recipe
 from pyimp.stepwise._rules import check_rules
-from pyimp.trees.table import TreeSum
 
 
 class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
@@ -35,10 +33,6 @@ class StepwiseRegressor(MultiOutputMixin, RegressorMixin, StepwiseModel):
         _, y, sample_weight = match_rows(X=X, y=y, sample_weight=sample_weight)
         observed = match_responses(y, "y", self.response_names_, by_name=self.named_responses_)
         return super().score(X, observed, sample_weight)
-
-    @abstractmethod
-    def tree_sum(self) -> TreeSum:
-        """Return the model as a sum of trees."""
 
     @property
     @abstractmethod
@@ -138,11 +132,6 @@ class SCA(StepwiseRegressor):
         self._check_training(X, y, groups, self.min_samples)
         self.trees_ = grow_tree(self._sample(), self.rules_)
         return self
-
-    def tree_sum(self) -> TreeSum:
-        """Return the model as a sum of one tree."""
-        check_is_fitted(self)
-        return self.trees_.weighted_sum(np.ones(1))
 
     @property
     def training_prediction_(self) -> np.ndarray:
@@ -272,9 +261,9 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         Each training row's out-of-bag error is divided by a scale that grows with its trees' disagreement.
         The quantiles of those ratios, times a new row's own scale, give its interval. So a share `level` of
         rows like the training rows is covered, and intervals are wider where the trees are unsure. They widen
-        further if errors persist within groups or in time, if a time series' latest errors have shifted,
-        and where its predictors leave their training range.
-        A response that was never negative gets no negative end.
+        further if errors persist within groups or in time, if a time series' latest errors have shifted, and
+        where its predictors leave their training range. A shift that begins after the training period is
+        covered less. A response that was never negative gets no negative end.
 
         Examples
         --------
@@ -289,7 +278,7 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         sample = self._sample()
         value = (self.trees_.nodes.value - sample.origin) / sample.unit
         powers = np.hstack([value, value**2])
-        own = own_predictions(self.trees_, powers, self.weights_, self.draws_, self.X_train_, out_of_bag=True)
+        own = self._own_predictions(out_of_bag=True, value=powers)
         new = self.trees_.weighted_sum(self.weights_, powers).predict(matrix)
         ends = calibrated_ends(sample.Y.T, own, new, level, self.draws_.clusters, bool(self.block_length_))
         if self.block_length_:
@@ -298,11 +287,6 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
         ends = ends * sample.unit + sample.origin
         lower, upper = np.maximum(ends, np.where(self.y_train_.min(axis=0) < 0, -np.inf, 0))
         return self._like_y(lower), self._like_y(upper)
-
-    def tree_sum(self) -> TreeSum:
-        """Return the model as a sum of trees, their weights multiplied in."""
-        check_is_fitted(self)
-        return self.trees_.weighted_sum(self.weights_)
 
     @property
     def training_prediction_(self) -> np.ndarray:

@@ -46,11 +46,13 @@ class ClusterTrees:
         """The memory that the trees take."""
         return sum(array.nbytes for array in (*vars(self.nodes).values(), self.size, self.wilks, self.scores))
 
-    def direct(self, value: np.ndarray) -> NodeTable:
-        """Return trees that predict `value` and skip the links of merges, which can form long chains."""
+    def direct(self, value: np.ndarray | None = None) -> NodeTable:
+        """Return the trees without their long chains of merge links, and optionally with another `value`."""
         left, right = self.nodes.left.copy(), self.nodes.right.copy()
         _skip_links(left, right)
-        return dataclasses.replace(self.nodes, left=left, right=right, value=value)
+        return dataclasses.replace(
+            self.nodes, left=left, right=right, value=self.nodes.value if value is None else value
+        )
 
     def weighted_sum(self, weights: np.ndarray, value: np.ndarray | None = None) -> TreeSum:
         """Return the model that adds up the trees' predictions, or another `value` of their leaves."""
@@ -60,15 +62,8 @@ class ClusterTrees:
 
     def select(self, first: int, stop: int) -> "ClusterTrees":
         """Return the trees from `first` up to but not including `stop`, their nodes numbered from 0."""
-        nodes, roots = self.nodes, self.nodes.roots[first:stop]
-        span = slice(roots[0], nodes.roots[stop] if stop < len(nodes.roots) else None)
-        left, right = (
-            np.where(links == LEAF, LEAF, links - roots[0]) for links in (nodes.left[span], nodes.right[span])
-        )
-        kept = {
-            name: getattr(nodes, name)[span] for name in ("feature", "threshold", "value", "missing_left")
-        }
-        table = NodeTable(**kept, left=left, right=right, roots=roots - roots[0])
+        span = slice(*np.append(self.nodes.roots, len(self.size))[[first, stop]])
+        table = NodeTable.concatenate([self.nodes.tree(number) for number in range(first, stop)])
         return ClusterTrees(table, self.size[span], self.wilks[span], self.scores[first:stop])
 
     def counts(self) -> pd.DataFrame:

@@ -149,7 +149,7 @@ def test_an_outlier_does_not_hide_a_predictor_from_random_cuts():
 def test_skipping_the_links_of_merges_changes_no_leaf():
     X, y = simulated(2000)
     trees = SCA(alpha=0.01).fit(X, y).trees_
-    direct = trees.direct(trees.nodes.value)
+    direct = trees.direct()
     links = (direct.left == direct.right) & (direct.left >= 0)
 
     assert_array_equal(direct.leaves(X), trees.nodes.leaves(X))

@@ -1,4 +1,4 @@
-"""Growing trees: rounds of cutting and merging on presorted columns."""
+"""Growing trees: rounds of cutting and merging."""
 
 import zlib
 from dataclasses import dataclass, field, replace
@@ -161,10 +161,8 @@ class Grower:
             used, room = self._n_nodes, 2 * self._n_nodes + more
             nodes, means = np.empty(room, NODE), np.empty((room, self._means.shape[1]))
             # Records would be copied field by field.
-            nodes[:used].view(np.uint8)[:], means[:used] = (
-                self._nodes[:used].view(np.uint8),
-                self._means[:used],
-            )
+            nodes[:used].view(np.uint8)[:] = self._nodes[:used].view(np.uint8)
+            means[:used] = self._means[:used]
             self._nodes, self._means = nodes, means
 
     def _cut(self, bag: InBag, tree: GrowingTree, first_open: int, n_work: int, may_cut: bool) -> np.ndarray:
