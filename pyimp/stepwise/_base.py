@@ -88,6 +88,7 @@ class StepwiseModel(BaseEstimator, ABC):
 
     def tree_sum(self) -> TreeSum:
         """Return the predictions, or class probabilities, as a sum of trees, their weights multiplied in."""
+        # Each estimator names this again: importance trusts no inherited one, as a subclass may predict anew.
         check_is_fitted(self)
         return self.trees_.weighted_sum(getattr(self, "weights_", np.ones(1)))
 

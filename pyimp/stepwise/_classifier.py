@@ -60,6 +60,8 @@ class SCEClassifier(ScoresByLabel, ClassifierMixin, StepwiseEnsemble):
     ['dry', 'wet']
     """
 
+    tree_sum = StepwiseEnsemble.tree_sum
+
     def __init__(
         self,
         *,

@@ -109,6 +109,8 @@ class SCA(StepwiseRegressor):
     2  leaf    12        NaN    1.00
     """
 
+    tree_sum = StepwiseRegressor.tree_sum
+
     def __init__(
         self,
         *,
@@ -207,6 +209,8 @@ class SCE(StepwiseRegressor, StepwiseEnsemble):
     >>> int(model.feature_importances_.argmax()), model.oob_prediction_.shape
     (2, (200,))
     """
+
+    tree_sum = StepwiseEnsemble.tree_sum
 
     def __init__(
         self,
