@@ -2,6 +2,7 @@
 
 import importlib
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -211,6 +212,19 @@ def bench_conditional():
         yield beside_hidimstat("forest", ensemble.RandomForestRegressor(max_features=0.3), 500, 20, n_repeats)
         yield beside_hidimstat(
             "LightGBM", peer("lightgbm").LGBMRegressor(n_jobs=1, verbose=-1), 1000, 20, n_repeats
+        )
+
+
+def bench_wide_conditional(n_rows=500, n_columns=5000):
+    rng = np.random.default_rng(0)
+    noise, modules = rng.normal(size=(2 * n_rows, n_columns)), rng.normal(size=(2 * n_rows, n_columns // 25))
+    for name, X in [("independent", noise), ("correlated", noise + modules.repeat(25, axis=1))]:
+        y = X[:, :5].sum(axis=1) + rng.normal(size=len(X))
+        model = LinearRegression().fit(X[n_rows:], y[n_rows:])
+        job = partial(permutation_importance, model, X[:n_rows], y[:n_rows], conditional=True)
+        job(features=[0])
+        yield Row(
+            f"conditional, all of {n_rows} x {n_columns:,} {name} columns", timed(job, warm_up=False)[0]
         )
 
 
