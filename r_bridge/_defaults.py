@@ -22,6 +22,7 @@ _CPFA_RULES = {
     "stratify": "stratified splits and folds",
     "rarest_first": "ties go to the rarest class",
     "weighted_sigmoid": "the SVM's probabilities follow its weights",
+    "centred_start": "the network starts at the class shares",
     "weigh_errors": "tuning counts errors by class weight",
     "narrow_grids": "default grids are narrowed",
     "prefer_sound": "sound components win a near tie",
@@ -107,6 +108,7 @@ def _cpfa_changes(
         yield "sample weights are non-negative", models(constraints=constraints | {"samples": Constraint()})
     applies = {
         "weighted_sigmoid": "SVM" in result.methods,
+        "centred_start": "NN" in result.methods,
         "narrow_grids": any(each.narrows for each in plan.methods),
         "prefer_sound": len(result.nfac) > 1,
         "condition_on_training": shuffling.get("type") == "conditional" or shuffling.get("conditional_model"),

@@ -5,8 +5,9 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import logit
 
-from pyimp._input.options import check_count, check_number, random_source
+from pyimp._input.options import check_count, check_flag, check_number, random_source
 from pyimp._runtime.memory import check_memory
 from pyimp.classifiers._backpropagation import Blocks, count_weights, outputs
 from pyimp.classifiers._base import CodedRows, Grid, GridClassifier, Parameter, with_ones
@@ -28,6 +29,9 @@ class NN(GridClassifier):
         The strength of the penalty. The features are not standardised.
     class_weight : "balanced", mapping or None, default "balanced"
         The weight of each row of a class. "balanced" gives every class the same total.
+    centred_start : bool, default True
+        Whether each output's bias is moved so that it starts near its class's share. In R it is not, and with
+        many rows the first steps can then drive an output to 0 for good.
     random_state : int, numpy.random.Generator or None, default None
         Draws the start. With one seed, all fits of a size have the same start.
 
@@ -57,12 +61,19 @@ class NN(GridClassifier):
 
     size: int = 8
     decay: float = 0.1
+    centred_start: bool = True
     random_state: Any = None
 
     def _start(self, train: CodedRows, size: int) -> np.ndarray:
         count = count_weights(train.X.shape[1], size, train.n_classes)
         check_memory(1700.0 * count, f"A network of {count:,} weights", "Lower its size.")
-        return random_source(self.random_state).branch(size).uniform(count) - 0.5
+        start = random_source(self.random_state).branch(size).uniform(count) - 0.5
+        if check_flag(self.centred_start, "centred_start"):
+            into_outputs = start[-train.n_classes * (size + 1) :].reshape(train.n_classes, -1)
+            shares = np.bincount(train.y, train.weights) / train.weights.sum()
+            # Hidden units start near one half.
+            into_outputs[:, 0] = logit(shares.clip(0.01, 0.99)) - into_outputs[:, 1:].sum(axis=1) / 2
+        return start
 
     def _fit(self, train: CodedRows, settings: dict[str, Any]) -> None:
         self.size_ = settings["size"]

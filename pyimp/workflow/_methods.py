@@ -212,6 +212,8 @@ def _built_in(
     model = task.methods[code]()
     if isinstance(model, classifiers.SVM):
         model.weighted_sigmoid = rules.weighted_sigmoid
+    if isinstance(model, classifiers.NN):
+        model.centred_start = rules.centred_start
     return Method(
         name or code,
         model,

@@ -43,6 +43,8 @@ class CPFARules:
         the result would depend on what the classes are called.
     weighted_sigmoid : bool
         Let the SVM's probabilities follow the class weights.
+    centred_start : bool
+        Start the network's outputs near the class shares.
     condition_on_training : bool
         Fit the model of conditional importance on the training samples, not on the test samples.
     screen_all_modes : bool
@@ -60,6 +62,7 @@ class CPFARules:
     stratify: bool = True
     rarest_first: bool = True
     weighted_sigmoid: bool = True
+    centred_start: bool = True
     condition_on_training: bool = True
     screen_all_modes: bool = True
     prefer_sound: bool = True

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import BFGS, minimize
 from scipy.special import expit
 
+from benchmarks.narrowing import KINDS
 from pyimp.classifiers import NN, _backpropagation
 from pyimp.classifiers._backpropagation import Blocks, count_weights
 from pyimp.classifiers._base import CodedRows
@@ -103,3 +104,12 @@ def test_the_seed_decides_the_start():
 
     assert_array_equal(first, again)
     assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_output_dies_in_the_first_steps_on_many_rows(seed):
+    X, y = KINDS["five grades"](3000, np.random.default_rng(0))
+
+    model = NN(size=32, decay=0.001, random_state=seed).fit(X, y)
+
+    assert_allclose(model.predict_proba(X).mean(axis=0), 0.2, atol=0.02)

@@ -40,7 +40,9 @@ SCHEMAS = {
     "random_forest": _classifier(
         RF, "ntree nodesize min_weight_fraction_leaf random_state", {"trees_": TreeSum}
     ),
-    "neural_network": _classifier(NN, "size decay random_state", {"size_": int, "weights_": Vector}),
+    "neural_network": _classifier(
+        NN, "size decay centred_start random_state", {"size_": int, "weights_": Vector}
+    ),
     "discriminant": _classifier(RDA, "alpha delta", {"mean_ intercept_": Vector, "coef_": Matrix}),
     "boosted_trees": _classifier(GBM, "eta max_depth subsample nrounds random_state", {"trees_": TreeSum}),
     "elastic_net": _regressor(
@@ -73,7 +75,7 @@ FROM_VERSION_1 = {
     "classifiers.PLR": "logistic_regression",
     "classifiers.SVM": "support_vector_machine",
     "classifiers.RF": "random_forest",
-    "classifiers.NN": "neural_network",
+    "classifiers.NN": lambda **old: Record("neural_network", old | {"centred_start": False}),
     "classifiers.RDA": "discriminant",
     "classifiers.GBM": "boosted_trees",
 }

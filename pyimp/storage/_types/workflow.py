@@ -76,7 +76,7 @@ SCHEMAS = {
         workflow.CPFARules,
         {
             "r_stream stratify rarest_first weighted_sigmoid condition_on_training screen_all_modes": bool,
-            "prefer_sound weigh_errors narrow_grids": bool,
+            "prefer_sound weigh_errors narrow_grids centred_start": bool,
         },
     ),
     "classes": Schema(workflow.Classes, {"labels": Labels, "shares": Vector}),
@@ -155,7 +155,9 @@ FROM_VERSION_1 = {
     "workflow.CPFAClassifier": lambda **old: Record("cpfa_classifier", old | {"solver": None}),
     "workflow.Rules": lambda **old: Record(
         "cpfa_rules",
-        old | {"prefer_sound": not old["r_stream"], "weigh_errors": False, "narrow_grids": False},
+        old
+        | {"prefer_sound": not old["r_stream"]}
+        | dict.fromkeys(["weigh_errors", "narrow_grids", "centred_start"], False),
     ),
     "workflow.Layout": _old_layout,
     "workflow.Replication": lambda **old: Record("replication", old | {"hints": []}),

@@ -18,8 +18,8 @@
 #' @param Nmin The least size of a node: by default 3 in an ensemble, 2 for classes, and 5 with `r_compatible`.
 #' @param Ntree The number of trees; 100 by default.
 #' @param alpha The level of the F test for cutting and merging; 0.05 by default.
-#' @param resolution With `r_compatible`, nodes of more rows are searched on a coarse grid. Otherwise every
-#'   position is tried.
+#' @param resolution With `r_compatible`, nodes of more rows are searched on a coarse grid. Otherwise it
+#'   plays no part.
 #' @param node_features How many of its tree's predictors a node tries: by default two thirds, or for classes the
 #'   square root of their number.
 #' @param groups A label for the rows that belong together, such as one gauge's, or the name of its column. They are

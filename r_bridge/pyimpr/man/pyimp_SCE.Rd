@@ -69,8 +69,8 @@ pyimp_SCE_classifier(
 
 \item{alpha}{The level of the F test for cutting and merging; 0.05 by default.}
 
-\item{resolution}{With \code{r_compatible}, nodes of more rows are searched on a coarse grid. Otherwise every
-position is tried.}
+\item{resolution}{With \code{r_compatible}, nodes of more rows are searched on a coarse grid. Otherwise it
+plays no part.}
 
 \item{verbose}{Whether to show a progress bar once a run proves long.}
 
