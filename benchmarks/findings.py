@@ -28,6 +28,10 @@ def bench_levels():
         peer, result = run(X, y, model=model, nfac=3, method="RDA")
         seconds = min(spent(pyimp.level_importance, result, X, "A", random_state=0)[0] for _ in range(2))
         yield Row(f"level_importance, 150 x 1,000 x 6, {model}", seconds, "the cpfa run", peer)
+    X = X.swapaxes(1, 2).copy()
+    peer, result = run(X, y, model="parafac2", nfac=3, method="RDA")
+    seconds = spent(pyimp.level_importance, result, X, "B", random_state=0)[0]
+    yield Row("level_importance, 150 x 6 x 1,000, parafac2", seconds, "the cpfa run", peer)
 
 
 def chance_row(name, X, y, **options):

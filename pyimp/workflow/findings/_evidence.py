@@ -86,7 +86,7 @@ class Fit:
         """Turn versions of `test_weights`, stacked, into predictions (n_versions, n_test, n_responses)."""
         features, nfac = self.features, self.nfac
         table = np.tile(features.test, (len(weights), 1, 1))
-        table[..., :nfac] = (weights.mT - features.center[:nfac]) / features.scale[:nfac]
+        table[..., :nfac] = ((weights - features.center[:nfac, None]) / features.scale[:nfac, None]).mT
         learner = self.replication.classifiers[nfac][self.method]
         predict = learner.predict if self.numeric else learner.predict_proba
         return predict(table.reshape(-1, table.shape[2])).reshape(*table.shape[:2], -1)

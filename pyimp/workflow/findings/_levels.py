@@ -130,16 +130,19 @@ def _rises(
     With them come the test samples' weights, which add up to 1, and the loss before any shuffle.
     """
     weights = np.ones(len(Y)) if (given := fit.replication.class_weights) is None else Y @ given
-    weights = weights / weights.sum()
+    weights, own_truth = weights / weights.sum(), Y[:, 0] if fit.numeric else Y.argmax(axis=1)
 
-    def loss(predicted: np.ndarray, truth: np.ndarray = Y) -> np.ndarray:
+    def loss(predicted: np.ndarray, truth: np.ndarray = own_truth) -> np.ndarray:
         if fit.numeric:
-            return (predicted - truth)[..., 0] ** 2
-        return np.einsum("mnk,nk->mn", -np.log(predicted.clip(LEAST_PROBABILITY)), truth)
+            return (predicted[..., 0] - truth) ** 2
+        return -np.log(np.maximum(predicted[:, np.arange(len(Y)), truth], LEAST_PROBABILITY))
 
     def excess(predicted: np.ndarray) -> np.ndarray:
         """Return the loss less that against the mean response, which leaves what depends on the truth."""
-        return loss(predicted) - loss(predicted, np.broadcast_to(weights @ Y, Y.shape))
+        mean = weights @ Y
+        if fit.numeric:
+            return loss(predicted) - loss(predicted, mean)
+        return loss(predicted) + np.log(np.maximum(predicted, LEAST_PROBABILITY)) @ mean
 
     own, rises = fit.test_weights, np.zeros((members.shape[0] + 1, len(Y)))
     predicted, swapped = fit.predict(own[None]), swaps(fit, values, axis, members)
