@@ -188,7 +188,9 @@ def rmse_by_grid_search(X, y, result):
 
 def bench_npls():
     X, y = sugar()
-    seconds, result = timed(lambda: pyimp.cpfa(X, y, family="gaussian", model="npls", method="PLR"))
+    seconds, result = timed(
+        lambda: pyimp.cpfa(X, y, family="gaussian", model="npls", method="PLR", splits="random")
+    )
     peer_seconds, theirs = timed(lambda: rmse_by_grid_search(X, y, result), warm_up=False)
     note = f"RMSE {result.selected['rmse'].mean():.3f} against {theirs:.3f}"
     job = "N-PLS of the sugar data, 1 to 8 components, 10 folds, 5 replications"

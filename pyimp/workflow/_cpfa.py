@@ -105,9 +105,10 @@ def cpfa(given: _CPFACall) -> CPFAResult:
         or a name as for `y`.
     groups : array-like of shape (n_samples,), or a name as for `y`, optional
         Samples of one group, such as one patient's, stay together in splits and folds.
-    splits : list of (train_ids, test_ids), a scikit-learn splitter, "blocks" or "time", optional
+    splits : list of (train_ids, test_ids), a scikit-learn splitter, "random", "blocks" or "time", optional
         For samples that follow each other, "blocks" tests runs of neighbours, and "time" also trains only
-        on what came before. Their folds are runs of neighbours too.
+        on what came before. Their folds are runs of neighbours too. The default is "random", or "blocks"
+        if `y` holds numbers that are serially correlated and there are no `groups` or `foldid`.
         Plain numbers are positions. Masks, text labels and a pandas ``Index`` of labels also serve.
     preprocess : transformer, function, or a list of those, optional
         Such as `Center`, `Scale`, `LogRatio` and `Screen`. Each gets samples on the first axis, and is
@@ -137,11 +138,14 @@ def cpfa(given: _CPFACall) -> CPFAResult:
     True
     """
     study, options = given.prepare(given.X, given.y, given.z, given.groups, given.family, given.positive)
-    ratio, in_order = check_number(given.ratio, "ratio", 0, 1, ends="()"), isinstance(given.splits, str)
-    splits = [] if in_order else _given_splits(given.splits, study, grouped=given.groups is not None)
+    ratio, kind = check_number(given.ratio, "ratio", 0, 1, ends="()"), None
+    if isinstance(given.splits, str):
+        kind = check_choice(given.splits, "splits, if it is a name,", ["blocks", "time", "random"])
+    elif given.splits is None and given.foldid is None and not given.r_compatible and study.is_series:
+        kind = "blocks"
+    splits = [] if kind else _given_splits(given.splits, study, grouped=given.groups is not None)
     seeds = _seeds(given.seeds, given.nrep, splits, options.rules.r_stream)
-    if in_order:
-        kind = check_choice(given.splits, "splits, if it is a name,", ["blocks", "time"])
+    if in_order := kind in ("blocks", "time"):
         splits = Splitter(study.strata, study.groups).ordered_splits(kind, ratio, len(seeds))
     foldid = [read_folds(each, study.samples) for each in _given_folds(given.foldid, len(seeds))]
     options = replace(options, ratio=ratio, seeds=seeds, splits=splits, foldid=foldid, in_order=in_order)

@@ -14,6 +14,7 @@ from pyimp._input.responses import encode_labels, read_responses
 from pyimp._input.samples import Axis, Samples
 from pyimp._input.tables import check_matrix, column_labels, default_names, select_columns
 from pyimp._runtime.wording import term
+from pyimp.evaluation.significance.serial import is_time_series
 from pyimp.multiway import Decomposition
 from pyimp.workflow.task import Classes, Task, read_task
 
@@ -92,6 +93,12 @@ class Study:
     def strata(self) -> np.ndarray:
         """The codes whose shares splits and folds keep."""
         return self.layout.task.strata(self.y)
+
+    @property
+    def is_series(self) -> bool:
+        """Whether ungrouped samples have numbers that follow their neighbours'. Random splits leak those."""
+        is_grouped = self.groups.max() + 1 < len(self.y)
+        return not (isinstance(self.layout.task, Classes) or is_grouped) and is_time_series(self.y)
 
     def __sizeof__(self) -> int:
         # This is how joblib sees that the object is large, and so sends it to a cluster once.

@@ -131,8 +131,9 @@ def tunecpfa(given: _TuneCall) -> TunedCPFA:
     """Fit component models to all the samples, and tune methods on their weights.
 
     The arguments are those of `cpfa`, with `random_state` for ``seeds`` and one vector for `foldid`.
-    ``foldid="blocks"`` makes each fold a run of neighbouring samples. Whatever sees `y` is refitted in each
-    fold. The errors shown are the least of each grid, so for the error on new samples use `cpfa`.
+    ``foldid="blocks"`` makes each fold a run of neighbouring samples, as is the default for serially
+    correlated numbers. Whatever sees `y` is refitted in each fold. The errors shown are the least of each
+    grid, so for the error on new samples use `cpfa`.
 
     Returns
     -------
@@ -149,6 +150,7 @@ def tunecpfa(given: _TuneCall) -> TunedCPFA:
     study, options = given.prepare(given.X, given.y, given.z, given.groups, given.family)
     is_column = study.samples.about is not None and "blocks" in study.samples.about
     in_order = isinstance(given.foldid, str) and given.foldid == "blocks" and not is_column
+    in_order = in_order or (given.foldid is None and not given.r_compatible and study.is_series)
     everyone, folds = np.arange(len(study.y)), None if in_order else read_folds(given.foldid, study.samples)
     options = replace(options, splits=[(everyone, everyone[:0])], foldid=[folds], in_order=in_order)
     draw = draw_replication(

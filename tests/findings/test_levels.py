@@ -220,7 +220,15 @@ def test_bands_of_the_sugars_emission_are_named():
     X = np.where(sugar["emission"][:, None] < sugar["excitation"] + 20, np.nan, sugar["X"])
     X = xr.DataArray(X, {"emission": sugar["emission"]}, ["sample", "emission", "excitation"])
     result = pyimp.cpfa(
-        X, sugar["ash"], family="gaussian", model="npls", nfac=6, method="PLR", nrep=2, nfolds=3
+        X,
+        sugar["ash"],
+        family="gaussian",
+        model="npls",
+        nfac=6,
+        method="PLR",
+        nrep=2,
+        nfolds=3,
+        splits="random",
     )
     bands = {"ultraviolet": slice(275, 400), "blue": slice(402, 500), "green": slice(502, 560)}
 

@@ -183,15 +183,24 @@ def test_blocks_test_each_sample_once_and_time_never_trains_on_the_future(regres
         assert groups is None or set(groups[each.train]).isdisjoint(groups[each.test])
 
 
-def test_drifting_samples_fool_random_splits_but_not_blocks_and_the_printout_says_so(regress):
+def test_drifting_samples_fool_random_splits_so_the_default_is_blocks(regress):
     rng = np.random.default_rng(1)
     X, y = rng.normal(size=(200, 4, 3)).cumsum(axis=0), rng.normal(size=200).cumsum()
     options = {"X": X, "y": y, "model": "pca", "nfac": 6, "nrep": 5}
 
-    mixed, blocks = regress(**options), regress(splits="blocks", **options)
+    mixed, blocks = regress(splits="random", **options), regress(**options)
 
     assert mixed.selected["r2"].mean() > 0.5 > 0 > blocks.selected["r2"].mean()
     assert ['splits="blocks"' in repr(each) for each in (mixed, blocks, regress())] == [True, False, False]
+    assert ["in blocks" in repr(each) for each in (mixed, blocks, regress(X=X, y=np.sort(y)))] == [
+        False,
+        True,
+        False,
+    ]
+    assert blocks.measures.equals(regress(splits="blocks", **options).measures)
+    assert_array_equal(
+        pyimp.tunecpfa(X, y, model="pca", nfac=1, method="PLR").fit.folds, np.arange(200) // 20
+    )
 
 
 def test_the_regressor_predicts_new_samples(data, amount):
@@ -235,7 +244,7 @@ def test_sugar_npls_is_as_good_as_tensorlys_and_the_odd_sample_is_flagged():
     X = np.where(sugar["emission"][:, None] < sugar["excitation"] + 20, np.nan, sugar["X"])
     options = {"family": "gaussian", "method": "PLR", "nfolds": 4}
 
-    result = pyimp.cpfa(X, sugar["ash"], model="npls", nrep=3, **options)
+    result = pyimp.cpfa(X, sugar["ash"], model="npls", nrep=3, splits="random", **options)
     outliers = pyimp.cpfa(X, sugar["ash"], nfac=4, nrep=1, nstart=2, **options).outliers()
 
     assert result.nfac == list(range(1, 9))

@@ -271,3 +271,14 @@ def test_tuning_with_a_rare_class_does_not_settle_for_a_model_that_ignores_it(se
     assert result.measures["auc"].item() > 0.8
     for each, measure in [(result, "balanced_accuracy"), (plain, "acc")]:
         assert 1 - each.tuning["cv_error"].item() == pytest.approx(each.measures[measure].item(), abs=0.08)
+
+
+def test_the_printout_says_when_more_components_would_help():
+    X = np.random.default_rng(0).normal(size=(400, 8)) * 0.8 ** np.arange(8)
+
+    hinted = [
+        "Try more components" in repr(pyimp.cpfa(X, y > 0, model="pca", method="RDA"))
+        for y in ((X / X.std(axis=0))[:, :5].sum(axis=1), X[:, 0] + X[:, 1])
+    ]
+
+    assert hinted == [True, False]

@@ -33,7 +33,7 @@ def best(result: "CPFAResult", metric: str, statistic: str) -> tuple[int, str]:
     values = (values / unit).round(12)
     winner = table.loc[values.idxmax()]
     if result.rules.prefer_sound and len(result.nfac) > 1:
-        margin = np.nan_to_num(winner["sd"] / np.sqrt(winner["nvalid"]) / unit)
+        margin = np.nan_to_num(winner["sd"] * np.sqrt(1 / winner["nvalid"] + result.test_ratio) / unit)
         counts = table.loc[values >= values.max() - margin, "nfac"]
         faults = counts.map({nfac: _gravity(result.flags(nfac)) for nfac in counts.unique()})
         winner = table.loc[values[faults.index[faults == faults.min()]].idxmax()]
@@ -110,7 +110,9 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
     table = summary[summary["metric"] == task.lead].reset_index(drop=True)
     lines = [
         f"cpfa with {type(first.features[result.nfac[0]].model).__name__}: {len(result.replications)} "
-        f"replication(s), {len(first.train)} training and {len(first.test)} test samples",
+        f"replication(s), {len(first.train)} training and {len(first.test)} test samples"
+        + " in blocks of neighbours"
+        * bool(result.options and result.options.in_order),
         _selected_line(result, table[task.reference].iloc[0]),
         *_balanced_line(result),
         task.describe(result.y),
@@ -135,7 +137,28 @@ def printout(result: "CPFAResult") -> tuple[str, pd.DataFrame]:
 
 def hints(result: "CPFAResult") -> list[str]:
     """Return advice on a step or a kind of split that seems to be missing."""
-    return [*result.replications[0].hints, *(order_hints(result.y) if _may_follow_order(result) else [])]
+    return [
+        *result.replications[0].hints,
+        *(order_hints(result.y) if _may_follow_order(result) else []),
+        *_nfac_hints(result),
+    ]
+
+
+def _nfac_hints(result: "CPFAResult") -> list[str]:
+    """Say if most replications chose the largest of three or more nfac, and it is still clearly gaining."""
+    if len(result.nfac) < 3:
+        return []
+    second, last = (
+        np.array(
+            [min(own.error_rate for own in each.classifiers[nfac].values()) for each in result.replications]
+        )
+        for nfac in result.nfac[-2:]
+    )
+    margin = result.task.error_margin(last.mean(), len(result.replications[0].train))
+    is_chosen = np.mean([nfac == result.nfac[-1] for nfac, _ in result.choices()]) > 0.5
+    return [
+        f"The error still falls at nfac={result.nfac[-1]}, the largest tried. Try more components."
+    ] * bool(is_chosen and np.mean(second - last) > margin)
 
 
 def _may_follow_order(result: "CPFAResult") -> bool:

@@ -60,6 +60,7 @@
 #' @param groups A label for each sample. Samples of one group stay together in splits and folds.
 #' @param splits A list with, for each replication, a list of the training and the test positions. For samples that
 #'   follow each other, `"blocks"` tests runs of neighbours, and `"time"` also trains only on what came before.
+#'   `"blocks"` is the default for serially correlated numbers, and `"random"` otherwise.
 #' @param preprocess A list of [pyimp_steps].
 #' @param r_compatible Whether to follow the R package's draws and rules, to reproduce its numbers.
 #' @return A list of class `pyimp_cpfa`, with

@@ -121,7 +121,8 @@ with the samples last, or named by mode, as in \code{c(B = "nonneg")}.}
 \item{groups}{A label for each sample. Samples of one group stay together in splits and folds.}
 
 \item{splits}{A list with, for each replication, a list of the training and the test positions. For samples that
-follow each other, \code{"blocks"} tests runs of neighbours, and \code{"time"} also trains only on what came before.}
+follow each other, \code{"blocks"} tests runs of neighbours, and \code{"time"} also trains only on what came before.
+\code{"blocks"} is the default for serially correlated numbers, and \code{"random"} otherwise.}
 
 \item{preprocess}{A list of \link{pyimp_steps}.}
 
