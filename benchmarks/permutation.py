@@ -248,5 +248,5 @@ def bench_memory(n_rows=1_000_000):
     seconds, _ = timed(lambda: permutation_importance(model, X, y).test(), warm_up=False, budget=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    note = f"extra memory {peak / X.nbytes:.2f} times the input (at most 2 wanted); timed while tracing"
+    note = f"extra memory {peak / X.nbytes:.2f} times the input; timed while tracing"
     yield Row(f"permutation and test, linear regression, {n_rows} x 50", seconds, note=note)

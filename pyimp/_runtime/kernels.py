@@ -62,7 +62,7 @@ def _compiler(*, cache: bool = False, **options: Any) -> Callable[[Function], Fu
 
 
 kernel = _compiler(cache=True)
-vector_kernel = _compiler(cache=True, fastmath=_REORDER, forceinline=True)
+vector_kernel = _compiler(cache=True, fastmath=_REORDER)
 # Called from kernels only: leaving out the Python wrapper shortens compiling.
 subroutine = _compiler(no_cpython_wrapper=True)
 # Left as calls, these would run in one order of sums when just compiled, and in another from the cache.
