@@ -69,7 +69,7 @@ def gains(sizes, runs, first_seed, kinds=KINDS, nfolds=10):
 
 
 def small(runs, first_seed):
-    yield from gains([200, 800], runs, first_seed)
+    yield from gains([800], runs, first_seed)
 
 
 def medium(runs, first_seed):
@@ -78,8 +78,8 @@ def medium(runs, first_seed):
 
 def large(runs, first_seed):
     """Even in two folds, the whole grids take minutes for each run."""
-    yield from gains([16_000], max(1, runs // 3), first_seed, ["a ring", "a chequerboard", "five grades"], 2)
+    yield from gains([16_000], max(1, runs // 2), first_seed, ["a ring", "a chequerboard", "five grades"], 2)
 
 
 if __name__ == "__main__":
-    print_rates(__doc__, [small, medium, large], runs=3)
+    print_rates(__doc__, [small, medium, large], runs=2)

@@ -13,9 +13,20 @@ RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 HEADER = "| job | pyimp (s) | peer | peer (s) | ratio | note |\n" + "| --- " * 6 + "|"
 # In the page, this comment heads the table of the rows in whose "module.name: job" the pattern is found.
-TABLE = re.compile(r"(<!-- rows: (.+) -->\n\n)(?:\|.*\n)*")
+TABLE = re.compile(r"(<!-- rows: (.+) -->\n\n)(?:(?:\|.*\n)+\n)?")
 # The lines of the chart: a pattern as above, and one for the peer.
-FAMILIES = {}
+FAMILIES = {
+    "cpfa workflow, beside R": (r"^workflow\.(default|many|four)", "^R "),
+    "pficpfa, beside R": (r"^workflow\.importance", "^R "),
+    "Parafac and Parafac2, beside R": ("^multiway", "^R "),
+    "Parafac and Parafac2, beside TensorLy": ("^multiway", "TensorLy"),
+    "SCE, beside R": ("^stepwise", "^R "),
+    "SCE, beside scikit-learn's forest": ("^stepwise", "Forest"),
+    "shuffles, beside scikit-learn": ("^permutation", "scikit-learn"),
+    "conditional shuffles, beside hidimstat": ("conditional", "hidimstat"),
+    "refits, beside hidimstat": ("LOCO", "hidimstat"),
+    "Shapley values, beside sage-importance": ("SAGE", "sage"),
+}
 
 
 def record(benchmark, rows):
@@ -51,7 +62,7 @@ def with_tables(page, results):
         lines = [HEADER, *map(table_line, rows.itertuples())]
         cells = np.array([line.split("|")[1:-1] for line in "\n".join(lines).split("\n")])
         has_text = (np.char.strip(cells[2:]) != "").any(axis=0)
-        return match[1] + "".join(f"|{'|'.join(line)}|\n" for line in cells[:, has_text])
+        return match[1] + "".join(f"|{'|'.join(line)}|\n" for line in cells[:, has_text]) + "\n"
 
     return TABLE.sub(table, page)
 

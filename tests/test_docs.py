@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from benchmarks import publish
 from docs.refresh import CELL, GUIDES, run_page
 from tests.r_bridge.support import need
 
@@ -78,3 +79,10 @@ def test_the_readme_runs(tmp_path, monkeypatch):
     Path("readme.py").write_text(code_of(ROOT / "README.md"))
 
     assert "pyimp" in runpy.run_path("readme.py")
+
+
+def test_the_tables_of_speed_are_the_recorded_rows():
+    page = publish.PAGE.read_text("utf-8")
+
+    assert publish.with_tables(page, publish.recorded()) == page
+    assert page.count("| job |") == page.count("<!-- rows:")
