@@ -34,7 +34,7 @@ def narrowed(
         own, others = train[::fitted], test[::judged]
         # Rows of unequal weights tell as much as fewer rows of equal ones.
         worth = len(others) if weights is None else weights[others].sum() ** 2 / (weights[others] ** 2).sum()
-        if min(len(own), worth) < _LEAST_ROWS and len(others) < _DECISIVE_ROWS:
+        if len(own) < _LEAST_ROWS or (worth < _LEAST_ROWS and len(others) < _DECISIVE_ROWS):
             continue
         grid = {
             name: values if (settled := model.parameters[name].settled) is None else [settled]
