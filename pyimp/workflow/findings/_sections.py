@@ -128,7 +128,8 @@ def levels(page: Page, result: CPFAResult, found: Importance, mode: Any, noun: s
     )
     columns = ["name", "importance", "lower", "upper", "p_value", "p_adjusted", "higher_in", "correlation"]
     names = {"p_value": "p", "p_adjusted": "p (Holm)", "higher_in": "higher in"}
-    page.table(tests[columns].head(10).fillna({"higher_in": "depends on the cell"}).rename(columns=names))
+    sides = ["depends on the cell" if pd.isna(each) else each for each in tests["higher_in"]]
+    page.table(tests[columns].assign(higher_in=sides).head(10).rename(columns=names))
     for note in found.notes:
         page.note(note)
 
