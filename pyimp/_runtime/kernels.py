@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import event
 from numba.extending import intrinsic
@@ -89,6 +90,15 @@ def pick(typing: Any, flag: Any, chosen: Any, other: Any) -> Any:
         return result
 
     return kind(flag, kind, kind), lower
+
+
+@vector_subroutine
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    """Return the inner product of two vectors that are too short to repay a call of BLAS."""
+    total = 0.0
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from pyimp._runtime.kernels import vector_kernel, vector_subroutine
+from pyimp._runtime.kernels import dot, vector_kernel, vector_subroutine
 from pyimp.classifiers._base import row_blocks, with_ones
 from pyimp.classifiers._exponential import exp_fraction
 
@@ -100,18 +100,10 @@ def _forward(theta: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, output: 
 
 
 @vector_subroutine
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for a in range(len(left)):
-        total += left[a] * right[a]
-    return total
-
-
-@vector_subroutine
 def _loss(arrays: Arrays, decay: float, theta: np.ndarray) -> float:
     """Return the penalised squared error, and leave the units' values in `hidden` and `output`."""
     inputs, targets, weights, hidden, output = arrays
-    loss = decay * _dot(theta, theta)
+    loss = decay * dot(theta, theta)
     for block in range(len(inputs)):
         _forward(theta, inputs[block], hidden[block], output[block])
         for k in range(output.shape[1]):
@@ -181,7 +173,7 @@ def _turn(
             # H times the change in gradient is the old direction less the new one.
             for a in range(n_weights):
                 partner[a] = (partner[a] - direction[a]) / curvature
-            share = (1 + _dot(partner, previous)) / (2 * curvature)
+            share = (1 + dot(partner, previous)) / (2 * curvature)
             for a in range(n_weights):
                 partner[a] = share * step[a] - partner[a]
         along_step = along_partner = 0.0
@@ -214,7 +206,7 @@ def _descend(
             n_updates = 0
             for a in range(n_weights):
                 direction[a] = -gradient[a]
-        slope, length, reached = _dot(gradient, direction), 1.0, loss
+        slope, length, reached = dot(gradient, direction), 1.0, loss
         while -np.inf < length * slope < -1e-15 * loss:
             for a in range(n_weights):
                 trial[a] = theta[a] + length * direction[a]

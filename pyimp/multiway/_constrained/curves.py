@@ -7,7 +7,7 @@ every turn at once, so only a few turns are solved.
 
 import numpy as np
 
-from pyimp._runtime.kernels import kernel, subroutine, vector_subroutine
+from pyimp._runtime.kernels import dot, kernel, subroutine, vector_subroutine
 
 #: The weight of a level that is held at 0, against 1 for a free one.
 HELD = 1e40
@@ -100,14 +100,6 @@ def fit_unimodal(
 
 
 @vector_subroutine
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
-
-
-@vector_subroutine
 def _combine(weights: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     out[:] = 0.0
     for j in range(len(weights)):
@@ -121,12 +113,12 @@ def _orthogonalise(axes: np.ndarray, triangle: np.ndarray, a: int, to_unit: bool
     triangle[a] = 0.0
     for _ in range(2):
         for b in range(a):
-            part = _dot(axes[b], axes[a])
+            part = dot(axes[b], axes[a])
             triangle[a, b] += part
             for j in range(axes.shape[1]):
                 axes[a, j] -= part * axes[b, j]
     if to_unit:
-        triangle[a, a] = np.sqrt(_dot(axes[a], axes[a])) + 1e-300
+        triangle[a, a] = np.sqrt(dot(axes[a], axes[a])) + 1e-300
         for j in range(axes.shape[1]):
             axes[a, j] /= triangle[a, a]
 
@@ -145,7 +137,7 @@ def _in_cone(target: np.ndarray, normals: np.ndarray, signs: np.ndarray) -> tupl
         np.empty((d + 1, d)),
         np.empty((d + 1, d)),
     )
-    size, n = np.sqrt(_dot(target, target)), 0
+    size, n = np.sqrt(dot(target, target)), 0
     for _ in range(50 * d + count):
         _combine(point, normals, slack)
         worst, least = -1, -1e-14 * size
@@ -181,7 +173,7 @@ def _in_cone(target: np.ndarray, normals: np.ndarray, signs: np.ndarray) -> tupl
             point[j] = axes[n, j]
         if multipliers[worst] == 0:  # Only rounding had made it seem violated.
             break
-    if _dot(point, point) <= 1e-24 * size * size:
+    if dot(point, point) <= 1e-24 * size * size:
         point[:] = 0.0
     return point, multipliers
 
@@ -199,7 +191,7 @@ def fit_on_basis(
     fits, target, shifted, weights = np.empty((count, m)), np.empty(len(basis)), np.empty(m), np.ones(m)
     for k in range(count):
         for j in range(len(basis)):
-            target[j] = _dot(basis[j], rows[k])
+            target[j] = dot(basis[j], rows[k])
         _combine(target, basis, shifted)
         bounds, best, turn = np.full(m, np.inf), -np.inf, low
         for _ in range(low, high + 1):
@@ -211,8 +203,8 @@ def fit_on_basis(
                 signs[i] = 1.0 if i < turn else -1.0 if i >= min(turn + 1, peak) else 0.0
             point, multipliers = _in_cone(target, normals, signs)
             _combine(point, basis, shifted)
-            if _dot(point, point) > best:
-                best = _dot(point, point)
+            if dot(point, point) > best:
+                best = dot(point, point)
                 for i in range(m):
                     fits[k, i] = max(shifted[i], floor)
             bounds[turn] = -np.inf
