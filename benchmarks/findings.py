@@ -28,10 +28,16 @@ def bench_levels():
         peer, result = run(X, y, model=model, nfac=3, method="RDA")
         seconds = min(spent(pyimp.level_importance, result, X, "A", random_state=0)[0] for _ in range(2))
         yield Row(f"level_importance, 150 x 1,000 x 6, {model}", seconds, "the cpfa run", peer)
-    X = X.swapaxes(1, 2).copy()
-    peer, result = run(X, y, model="parafac2", nfac=3, method="RDA")
-    seconds = spent(pyimp.level_importance, result, X, "B", random_state=0)[0]
-    yield Row("level_importance, 150 x 6 x 1,000, parafac2", seconds, "the cpfa run", peer)
+    slices = X.swapaxes(1, 2).copy()
+    gapped = np.where(np.random.default_rng(1).random(slices.shape) < 0.05, np.nan, slices)
+    for name, data, mode in [
+        ("150 x 1,000 x 6, parafac2", X, "A"),
+        ("150 x 6 x 1,000, parafac2", slices, "B"),
+        ("150 x 6 x 1,000, parafac2, 5% missing", gapped, "B"),
+    ]:
+        peer, result = run(data, y, model="parafac2", nfac=3, method="RDA")
+        seconds = min(spent(pyimp.level_importance, result, data, mode, random_state=0)[0] for _ in range(2))
+        yield Row(f"level_importance, {name}", seconds, "the cpfa run", peer)
 
 
 def chance_row(name, X, y, **options):

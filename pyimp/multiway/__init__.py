@@ -12,6 +12,7 @@ from pyimp.multiway._parafac import Parafac
 from pyimp.multiway._parafac2 import Parafac2
 from pyimp.multiway._pca import PCA
 from pyimp.multiway._projection import Projection as Projection
+from pyimp.multiway._projection import SliceProjection as SliceProjection
 from pyimp.multiway._search import DEGENERATE
 from pyimp.multiway._tensorly import solver_kind as solver_kind
 

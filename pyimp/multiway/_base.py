@@ -23,7 +23,7 @@ from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint, match_con
 from pyimp.multiway._constrained.modes import Mode, divide
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import FitWarning, consistency, generalised_cv
-from pyimp.multiway._projection import Projection
+from pyimp.multiway._projection import Projection, SliceProjection
 from pyimp.multiway._search import AS_IN_R, DEGENERATE, Problem, Settings, Starts, search, triple_cosine
 from pyimp.multiway._tables import weight_tables
 from pyimp.multiway._tensorly import finish, fit_alone, nonneg_axes, solver_kind
@@ -128,6 +128,10 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def projection(self, X: np.ndarray) -> Projection | None:
         """Return how the weights of checked samples, one to a row, follow their cells, if by sums."""
+        return None
+
+    def slice_projection(self, X: Any) -> SliceProjection | None:
+        """Return how the weights of checked slices follow their cells, if by sums over each row."""
         return None
 
     def _project(self, X: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyimp._runtime.kernels import kernel, vector_kernel
+from pyimp._runtime.kernels import kernel, vector_kernel, vector_subroutine
 
 LANES = 64
 
@@ -67,6 +67,43 @@ def solve_levels(gram: np.ndarray, cross: np.ndarray, allowed: np.ndarray, nonne
     return out
 
 
+@vector_subroutine
+def rotate(
+    work: np.ndarray, n: int, lanes: int, first: np.ndarray, second: np.ndarray, inner: np.ndarray
+) -> None:
+    """Turn the columns of a matrix in each lane by Jacobi rotations, until its top `n` rows are orthogonal.
+
+    `work` is (columns, rows, lanes), and the last three arguments are room for a number in each lane.
+    """
+    for _ in range(40):
+        unsettled = 0
+        for r in range(len(work)):
+            for q in range(r):
+                for k in range(lanes):
+                    first[k] = second[k] = inner[k] = 0.0
+                for i in range(n):
+                    for k in range(lanes):
+                        x, y = work[q, i, k], work[r, i, k]
+                        first[k] += x * x
+                        second[k] += y * y
+                        inner[k] += x * y
+                for k in range(lanes):
+                    total = first[k] + second[k] + 1e-300
+                    a, b, c = first[k] / total, second[k] / total, inner[k] / total
+                    unsettled += c * c > 1e-18 * a * b + 1e-58
+                    root = np.sqrt((b - a) * (b - a) + 4 * c * c + 1e-200)
+                    tangent = 2 * c / (b - a + (root if b >= a else -root))
+                    first[k] = 1 / np.sqrt(1 + tangent * tangent)
+                    second[k] = first[k] * tangent
+                for i in range(work.shape[1]):
+                    for k in range(lanes):
+                        x, y = work[q, i, k], work[r, i, k]
+                        work[q, i, k] = first[k] * x - second[k] * y
+                        work[r, i, k] = second[k] * x + first[k] * y
+        if unsettled == 0:
+            break
+
+
 @vector_kernel
 def orthonormalise(stack: np.ndarray, edges: np.ndarray, order: np.ndarray) -> None:
     """Replace each matrix USV' of `stack` (rows, starts, R) by UV', leaving out singular values that are 0.
@@ -86,33 +123,7 @@ def orthonormalise(stack: np.ndarray, edges: np.ndarray, order: np.ndarray) -> N
                 for i in range(len(own)):
                     work[r, i, k] = own[i, r]
                 work[r, n + r, k] = 1.0
-        for _ in range(40):
-            unsettled = 0
-            for r in range(rank):
-                for q in range(r):
-                    for k in range(lanes):
-                        first[k] = second[k] = inner[k] = 0.0
-                    for i in range(n):
-                        for k in range(lanes):
-                            x, y = work[q, i, k], work[r, i, k]
-                            first[k] += x * x
-                            second[k] += y * y
-                            inner[k] += x * y
-                    for k in range(lanes):
-                        total = first[k] + second[k] + 1e-300
-                        a, b, c = first[k] / total, second[k] / total, inner[k] / total
-                        unsettled += c * c > 1e-18 * a * b + 1e-58
-                        root = np.sqrt((b - a) * (b - a) + 4 * c * c + 1e-200)
-                        tangent = 2 * c / (b - a + (root if b >= a else -root))
-                        first[k] = 1 / np.sqrt(1 + tangent * tangent)
-                        second[k] = first[k] * tangent
-                    for i in range(n + rank):
-                        for k in range(lanes):
-                            x, y = work[q, i, k], work[r, i, k]
-                            work[q, i, k] = first[k] * x - second[k] * y
-                            work[r, i, k] = second[k] * x + first[k] * y
-            if unsettled == 0:
-                break
+        rotate(work[:rank], n, lanes, first, second, inner)
         for k in range(lanes):
             second[k] = 0.0
         for r in range(rank):

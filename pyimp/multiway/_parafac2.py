@@ -13,6 +13,7 @@ from pyimp.multiway._constrained.modes import Mode, polar
 from pyimp.multiway._cp import khatri_rao
 from pyimp.multiway._diagnostics import assess
 from pyimp.multiway._observed import damping
+from pyimp.multiway._projection import SliceProjection
 from pyimp.multiway._sliced.placing import Placer
 from pyimp.multiway._sliced.stack import PROJECTION_CODES, Stack, free_rows
 from pyimp.multiway._sliced.sweeps import Slices
@@ -98,11 +99,14 @@ class Parafac2(Alternating):
         self.damping_ = float(damping(settings.rank, problem.cells, unexplained))
 
     def _project(self, X: Values) -> np.ndarray:
+        return self.slice_projection(X).intact.copy()
+
+    def slice_projection(self, X: Values) -> SliceProjection:
         _check_rows(X, self.row_constraint_, self._n_features_out)
         patterns = self._patterns()
         centre = self.weights_["samples"].mean(axis=0)
         placer = Placer(self.weights_["G"], patterns, self.nonneg_samples_, centre, self.damping_)
-        return placer.place(Stack.of(X, self.row_constraint_))
+        return placer.project(Stack.of(X, self.row_constraint_))
 
     @property
     def decomposition_(self) -> Any:

@@ -8,6 +8,7 @@ from sklearn.linear_model import LinearRegression
 import pyimp
 from benchmarks.findings_level import level_rates
 from benchmarks.permutation_level import series
+from pyimp.multiway._sliced.placing import Placer
 from pyimp.workflow.findings import _swaps
 from tests.findings.conftest import TAXA
 from tests.multiway.data import with_gaps
@@ -53,6 +54,19 @@ def test_with_two_test_samples_it_is_the_rise_in_log_loss_when_they_trade_a_leve
     assert found.baseline == pytest.approx(loss([]))
 
 
+def quickly_and_plainly(result, X, mode, monkeypatch):
+    """Return the importances by the shortcut, which must pass each audit, and by whole copies."""
+    audits, differences = [], _swaps._differences
+    monkeypatch.setattr(
+        _swaps, "_differences", lambda *given: audits.append(differences(*given)) or audits[-1]
+    )
+    quick = pyimp.level_importance(result, X, mode, n_repeats=2, random_state=0)
+    monkeypatch.setattr(_swaps, "_differences", lambda *given: np.ones(1, dtype=bool))
+    plain = pyimp.level_importance(result, X, mode, n_repeats=2, random_state=0, n_jobs=2)
+    assert [each.any() for each in audits] == [False, False]
+    return quick.importances, plain.importances
+
+
 @pytest.mark.parametrize("share", [0, 0.3])
 @pytest.mark.parametrize(
     ("shape", "mode", "options"),
@@ -67,15 +81,80 @@ def test_with_two_test_samples_it_is_the_rise_in_log_loss_when_they_trade_a_leve
 def test_the_one_pass_equals_projecting_every_shuffled_copy(shape, mode, options, share, monkeypatch):
     X, y = cube(shape)
     result = pyimp.cpfa(X := with_gaps(X, share), y, **QUICK | options)
-    audits, agrees = [], _swaps._agrees
-    monkeypatch.setattr(_swaps, "_agrees", lambda *given: audits.append(agrees(*given)) or True)
-    quick = pyimp.level_importance(result, X, mode, n_repeats=2, random_state=0)
-    monkeypatch.setattr(_swaps, "_agrees", lambda *given: False)
 
-    plain = pyimp.level_importance(result, X, mode, n_repeats=2, random_state=0, n_jobs=2)
+    quick, plain = quickly_and_plainly(result, X, mode, monkeypatch)
 
-    assert audits == [True, True]
-    assert_allclose(quick.importances, plain.importances, atol=1e-9)
+    assert_allclose(quick, plain, atol=1e-9)
+
+
+def slices(shape, ragged=False):
+    """Return slices that follow Parafac2 but for a little noise, and classes that follow one weight."""
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    patterns = np.array([rng.normal(size=shape[1]), np.sin(np.arange(shape[1]))])
+    patterns = np.einsum("rj,r...->rj...", patterns, rng.uniform(0.5, 1.5, (2, *shape[2:])))
+    X = []
+    for label in y:
+        bases = np.linalg.qr(rng.normal(size=(shape[0] + ragged * rng.integers(4), 2)))[0]
+        piece = np.tensordot(bases * rng.uniform([2 + label, 2], [3 + label, 3]), patterns, 1)
+        X.append(piece + 0.05 * rng.normal(size=piece.shape))
+    return X if ragged else np.array(X), y
+
+
+@pytest.mark.parametrize(
+    ("shape", "mode", "options", "ragged", "share"),
+    [
+        ((6, 70), "B", {}, False, 0),
+        ((6, 8), "B", {}, True, 0),
+        ((6, 8), "B", {}, False, 0.02),
+        ((6, 8), "B", {}, True, 0.1),
+        ((9, 5), "A", {}, False, 0),
+        ((5, 4, 3), "B", {}, False, 0),
+        ((5, 4, 3), "C", {}, True, 0.05),
+        ((12, 6), "B", {"const": {"A": "smooth"}}, True, 0),
+        ((8, 6), "B", {"const": {"A": "ortnon"}}, False, 0.02),
+        ((6, 8), "B", {"const": {"samples": "uncons"}}, False, 0),
+    ],
+)
+def test_following_parafac2_weights_equals_projecting_every_shuffled_copy(
+    shape, mode, options, ragged, share, monkeypatch
+):
+    X, y = slices(shape, ragged)
+    rng = np.random.default_rng(1)
+    X = [np.where(rng.random(each.shape) < share, np.nan, each) for each in X]
+    result = pyimp.cpfa(X, y, model="parafac2", nstart=2, **QUICK | options)
+
+    quick, plain = quickly_and_plainly(result, X, mode, monkeypatch)
+
+    # Filling stops when it changes by a millionth.
+    assert_allclose(quick, plain, atol=(1e-4 if share else 1e-7) * np.abs(plain).max())
+
+
+def test_a_sample_that_departs_from_the_shortcut_is_projected_plainly(monkeypatch):
+    X, y = slices((6, 8))
+    result = pyimp.cpfa(X, y, model="parafac2", nstart=2, **QUICK | {"ratio": 0.7})
+    right, follow = pyimp.level_importance(result, X, "B", random_state=0), Placer._follow
+
+    def astray(*given):
+        weights = follow(*given)
+        weights[:, 3, 1:] *= 2
+        return weights
+
+    monkeypatch.setattr(Placer, "_follow", astray)
+
+    assert_allclose(
+        pyimp.level_importance(result, X, "B", random_state=0).importances, right.importances, 1e-6
+    )
+
+
+def test_a_parafac2_column_that_never_varies_has_no_importance_despite_gaps():
+    X, y = slices((6, 8))
+    X[:, :, 0], X[::2, 1, 3] = 1, np.nan
+    result = pyimp.cpfa(X, y, model="parafac2", nstart=2, **QUICK)
+
+    found = pyimp.level_importance(result, X, "B", random_state=0)
+
+    assert not found.importances[0].any()
+    assert found.importances[1:].all()
 
 
 def test_a_shuffle_moves_observed_values_and_leaves_the_gaps():

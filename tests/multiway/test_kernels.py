@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.linalg import null_space
-from scipy.optimize import isotonic_regression, nnls
+from scipy.optimize import isotonic_regression, minimize, nnls
 
 from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._constrained.modes import polar
 from pyimp.multiway._constrained.shapes import Shape
 from pyimp.multiway._kernels import orthonormalise, solve_levels
+from pyimp.multiway._sliced import newton
 
 seeds = st.integers(0, 10**6)
 
@@ -101,3 +102,22 @@ def test_a_shape_is_the_best_of_scipys_projections_on_the_cone_of_each_peak(code
 
     assert_allclose(((fit - y) ** 2).sum(), min(errors), atol=1e-9 * y @ y)
     assert_allclose(basis @ (fit @ basis), fit, atol=1e-10)
+
+
+@pytest.mark.parametrize("nonneg", [False, True])
+@pytest.mark.parametrize("rank", [1, 2, 5])
+def test_newton_steps_end_where_scipy_finds_nothing_lower(rank, nonneg):
+    rng = np.random.default_rng(rank)
+    G, B, slices = rng.normal(size=(rank, rank)), rng.normal(size=(8, rank)), rng.normal(size=(70, 6, 8))
+    H, scores, weights = (G.T @ G) * (B.T @ B), slices @ B, np.ones((rank, 70))
+    moments = newton.moments_of(scores.reshape(-1, rank, 1), np.arange(71) * 6)[..., 0]
+
+    errors = newton.minimise(np.ascontiguousarray(moments), G, H, weights, nonneg, 200)
+
+    def error(c, own):
+        return c @ H @ c - 2 * np.linalg.norm(own * c @ G.T, "nuc")
+
+    assert_allclose(errors, [error(*pair) for pair in zip(weights.T, scores, strict=True)], 1e-7)
+    for k in (0, 63, 69):
+        lower = minimize(error, weights[:, k], args=scores[k], bounds=[(0 if nonneg else None, None)] * rank)
+        assert lower.fun == pytest.approx(errors[k], rel=1e-7)

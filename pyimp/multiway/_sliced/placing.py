@@ -1,15 +1,38 @@
-"""The weights of new Parafac2 slices. Each slice has its own iterations and stops by itself."""
+"""The weights of new Parafac2 slices. Each slice has its own iterations and stops by itself.
 
-from dataclasses import dataclass
+A slice's cells count only through its scores, which are its rows times the patterns. Scores are
+(rows, R, versions) and weights (R, samples, versions), so that many versions of a slice are placed at once.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from pyimp.multiway._constrained.modes import divide
-from pyimp.multiway._kernels import solve_levels
+from pyimp.multiway._projection import SliceProjection
+from pyimp.multiway._sliced.newton import minimise, moments_after, moments_of
 from pyimp.multiway._sliced.stack import Stack
 from pyimp.multiway._sliced.sweeps import disjoint_bases, lift
 
 NEWTON_STEPS, MEAN_STEPS, FILLING_STEPS = 200, 20, 500
+# Weights that move by more than this share may have left the basin of their minimum.
+FAR = 0.05
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """The slices that have gaps. A row whose model is u B' gains the scores u N from its missing cells."""
+
+    samples: np.ndarray  # Masks of the stack's samples,
+    rows: np.ndarray  # and of their rows.
+    stack: Stack
+    lost: np.ndarray  # N of each row, (rows, R, R).
+    close: np.ndarray  # For each slice, a change of filling that is too small to matter.
+
+    def __getitem__(self, chosen: np.ndarray) -> "_Gaps":
+        rows = chosen.repeat(self.stack.lengths)
+        return _Gaps(chosen, rows, self.stack[chosen], self.lost[rows], self.close[chosen])
 
 
 @dataclass(frozen=True)
@@ -22,107 +45,128 @@ class Placer:
     centre: np.ndarray  # Mean of the training weights.
     pull: float  # How strongly missing cells are drawn towards the mean sample's.
 
-    def place(self, stack: Stack) -> np.ndarray:
-        """Return the (samples, R) weights."""
-        weights = self._afresh(stack)
-        if stack.gaps is not None:
-            incomplete = np.bincount(stack.missing[0], minlength=len(stack)) > 0
-            weights[incomplete] = self._around_gaps(stack[incomplete])
-        return weights
+    def project(self, stack: Stack) -> SliceProjection:
+        """Place the slices, and return their weights with the way in which those follow a change."""
+        observed = stack.values if stack.gaps is None else np.where(stack.gaps, 0, stack.values)
+        scores = (observed @ self.patterns.T)[..., None]
+        intact, gaps, moments = self._afresh(stack, scores), self._gaps(stack), _moments(stack, scores)
+        if gaps is not None:
+            intact[:, gaps.samples], fitted = self._around_gaps(gaps, stack[gaps.samples], scores[gaps.rows])
 
-    def _around_gaps(self, stack: Stack) -> np.ndarray:
-        """Fill and solve in turn. The mean sample fills first, so what the data leave open stays typical."""
+        def by_columns(changes: np.ndarray) -> np.ndarray:
+            # Filling goes on a little from where it stopped. A version without change tells how far.
+            changed = np.concatenate([scores, scores + changes], axis=2)
+            weights = intact.repeat(changed.shape[2], axis=2)
+            if gaps is not None:
+                known = changed[gaps.rows]
+                changed[gaps.rows] += gaps.lost @ fitted
+            if stack.disjoint:
+                weights = self._afresh(stack, changed)
+            else:
+                weights = self._follow(_moments(stack, changed), weights)
+            if gaps is not None:
+                weights[:, gaps.samples] = self._alternate(gaps, known, fitted, weights[:, gaps.samples])[0]
+            return (weights[..., 1:] + (intact - weights[..., :1])).transpose(2, 0, 1)
+
+        def by_rows(changes: np.ndarray, members: csr_array) -> np.ndarray:
+            changed = moments_after(scores[..., 0], changes, moments, members.indptr, members.indices)
+            return self._follow(changed, intact.repeat(members.shape[0], axis=2)).transpose(2, 0, 1)
+
+        is_plain = gaps is None and stack.curves is None and not stack.disjoint
+        return SliceProjection(intact[..., 0].T, self.patterns, by_columns, by_rows if is_plain else None)
+
+    def _gaps(self, stack: Stack) -> _Gaps | None:
+        if stack.gaps is None:
+            return None
+        lost = np.stack([(stack.gaps * each) @ self.patterns.T for each in self.patterns], axis=1)
         close = 1e-6 * np.maximum.reduceat(np.abs(stack.values).max(axis=1), stack.edges[:-1])
-        stack, moving = stack.shortened(), np.arange(len(stack))
+        chosen, bare = np.bincount(stack.missing[0], minlength=len(stack)) > 0, stack.values[:, :0]
+        return _Gaps(chosen, chosen, replace(stack, values=bare, gaps=None), lost, close)[chosen]
+
+    def _around_gaps(self, gaps: _Gaps, stack: Stack, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Let the mean sample fill first, so that what the data leave open stays typical."""
         # A first guess of too low a rank would never gain the components that it lacks, so it is ruffled.
         samples, rows, columns = stack.missing
-        stack.values[rows, columns] += close[samples] * np.sin(
-            (rows - stack.edges[samples]) ** 2 * columns + 1
-        )
+        ruffle = np.sin((rows - stack.edges[samples]) ** 2 * columns + 1)
+        stack.values[rows, columns] += gaps.close[samples] * ruffle
+        scores = (stack.values @ self.patterns.T)[..., None]
         for _ in range(MEAN_STEPS):
-            self._refill(stack, np.tile(self.centre, (len(stack), 1)))
-        weights = self._afresh(stack)
+            fitted = self._fitted(stack, scores, self.centre[:, None, None].repeat(len(stack), axis=1))
+            scores = observed + gaps.lost @ fitted
+        return self._alternate(gaps, observed, fitted, self._afresh(stack, scores))
+
+    def _alternate(
+        self, gaps: _Gaps, observed: np.ndarray, fitted: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Fill and solve in turn. Return the weights, and the u of each row."""
+        fitted = np.broadcast_to(fitted, observed.shape).copy()
+        moving, rows, scores = (
+            np.arange(len(gaps.stack)),
+            np.arange(len(fitted)),
+            observed + gaps.lost @ fitted,
+        )
         for _ in range(FILLING_STEPS):
-            going = self._refill(stack, weights[moving]) > close[moving]
-            if stack.disjoint:
-                weights[moving] = self._afresh(stack)
+            change = self._fitted(gaps.stack, scores, weights[:, moving]) - fitted[rows]
+            fitted[rows] += change
+            scores += (gained := gaps.lost @ change)
+            if gaps.stack.disjoint:
+                weights[:, moving] = self._afresh(gaps.stack, scores)
             else:
-                weights[moving] = self._newton(self._scores(stack), weights[moving], 2)[0]
-            if not going.any():
+                weights[:, moving] = self._newton(_moments(gaps.stack, scores), weights[:, moving], 2)[0]
+            squares = np.maximum.reduceat((gained * change).sum(axis=1).max(axis=1), gaps.stack.edges[:-1])
+            if not (going := squares > gaps.close**2).any():
                 break
             if not going.all():
-                moving, stack = moving[going], stack[going]
+                gaps = gaps[going]
+                moving, rows, scores = moving[going], rows[gaps.rows], scores[gaps.rows]
+        return weights, fitted
+
+    def _fitted(self, stack: Stack, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the rows of P G diag(c) with the best P, and with c drawn towards the mean."""
+
+        def by_row(values: np.ndarray) -> np.ndarray:
+            return values.swapaxes(0, 1).repeat(stack.lengths, axis=0)
+
+        if stack.disjoint:
+            bases = disjoint_bases(stack, scores.mT, self.patterns[None])[0]
+        else:
+            bases = stack.nearest_bases((scores * by_row(lift(weights, axis=0))).mT @ self.G.T)
+        return self.G.T @ bases.mT * by_row(weights + self.pull * (self.centre[:, None, None] - weights))
+
+    def _afresh(self, stack: Stack, scores: np.ndarray) -> np.ndarray:
+        if stack.disjoint:
+            return disjoint_bases(stack, scores.mT, self.patterns[None])[1].transpose(2, 0, 1)
+        return self._search(_moments(stack, scores))
+
+    def _follow(self, moments: np.ndarray, start: np.ndarray) -> np.ndarray:
+        """Go on from the weights of slices much like these, and search afresh if that leads far."""
+        weights = self._newton(moments, start, NEWTON_STEPS)[0]
+        far = np.abs(weights - start).max(axis=0) > FAR * np.abs(start).max(axis=0)
+        if far.any():
+            weights[:, far] = self._search(moments[:, :, far])
         return weights
 
-    def _refill(self, stack: Stack, weights: np.ndarray) -> np.ndarray:
-        """Fill the gaps of `stack` in place, and return each slice's largest change."""
-        if stack.disjoint:
-            bases = self._disjoint(stack)[0]
-        else:
-            bases = stack.nearest_bases(stack.times(self._models(lift(weights, axis=1))))
-        filling = stack.at_gaps(bases, self._models(weights + self.pull * (self.centre - weights)))[:, 0]
-        samples, rows, columns = stack.missing
-        changes, stack.values[rows, columns] = np.abs(filling - stack.values[rows, columns]), filling
-        return np.maximum.reduceat(changes, samples.searchsorted(np.arange(len(stack))))
+    def _search(self, moments: np.ndarray) -> np.ndarray:
+        """Take the better of two starts: the size of each pattern in the slice, and the mean sample."""
+        inverse = np.linalg.pinv(self.patterns)
+        unmix = divide(inverse.T @ inverse, np.linalg.norm(self.G, axis=0))
+        sizes = np.sqrt(np.abs(np.einsum("ar,ab...,br->r...", unmix, moments, unmix)))
+        (first, error), (second, other) = (
+            self._newton(moments, start, NEWTON_STEPS) for start in (sizes, (0 * sizes.T + self.centre).T)
+        )
+        return np.where(other < error - 1e-9 * np.abs(error), second, first)
 
-    def _models(self, weights: np.ndarray) -> np.ndarray:
-        return (self.G * weights[:, None] @ self.patterns)[:, None]
+    def _newton(self, moments: np.ndarray, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        rank, weights = len(start), np.array(start, order="C")
+        G, H = np.array(self.G, order="C"), (self.G.T @ self.G) * (self.patterns @ self.patterns.T)
+        flat = np.ascontiguousarray(moments).reshape(rank, rank, -1)
+        errors = minimise(flat, G, H, weights.reshape(rank, -1), self.nonneg, steps)
+        return weights, errors.reshape(start.shape[1:])
 
-    def _scores(self, stack: Stack) -> np.ndarray:
-        """Return each slice times B, turned onto R rows."""
-        scores = stack.values @ self.patterns.T
-        return stack.turned(stack.nearest_bases(scores[:, None].copy()), scores)[:, 0]
 
-    def _disjoint(self, stack: Stack) -> tuple[np.ndarray, np.ndarray]:
-        return disjoint_bases(stack, (stack.values @ self.patterns.T)[:, None], self.patterns[None])
-
-    def _afresh(self, stack: Stack) -> np.ndarray:
-        """Take the better of two starts: the mean sample, and the size of each pattern in the slice."""
-        if stack.disjoint:
-            return self._disjoint(stack)[1][:, 0]
-        scores, inverse = self._scores(stack), np.linalg.pinv(self.patterns)
-        sizes = np.linalg.norm(scores @ (inverse.T @ inverse), axis=1)
-        starts = [divide(sizes, np.linalg.norm(self.G, axis=0)), np.broadcast_to(self.centre, sizes.shape)]
-        weights, losses = self._newton(np.concatenate([scores, scores]), np.vstack(starts), NEWTON_STEPS)
-        (first, second), (loss, other) = np.split(weights, 2), np.split(losses, 2)
-        return np.where((other < loss - 1e-12 * np.abs(loss))[:, None], second, first)
-
-    def _newton(self, scores: np.ndarray, weights: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """Minimise c'Hc - 2 |Z diag(c) G'|_*, the error with the best P put in, for each Z in `scores`.
-
-        Full caution drops the nuclear norm's curvature, and is the alternating step, which cannot fail.
-        """
-        weights, gram = weights.copy(), (self.G.T @ self.G) * (self.patterns @ self.patterns.T)
-        losses, slopes, bends = self._expand(scores, weights, gram)
-        caution, moving = np.zeros(len(weights)), np.arange(len(weights))
-        for _ in range(steps):
-            now, kept = weights[moving], (1 - caution[moving, None, None]) * bends[moving]
-            cross = (slopes[moving] - np.einsum("krq,kq->kr", kept, now)).T[None].copy()
-            allowed = np.ones(cross.shape[1:], dtype=bool)
-            trial = solve_levels(np.ascontiguousarray(gram - kept)[None], cross, allowed, self.nonneg)[0].T
-            # An indefinite Hessian can throw a step out of the range of floats.
-            trial = np.nan_to_num(trial).clip(-1e80, 1e80)
-            loss, slope, bend = self._expand(scores[moving], trial, gram)
-            good = loss <= losses[moving] + 1e-14 * np.abs(loss)
-            for old, new in ((weights, trial), (losses, loss), (slopes, slope), (bends, bend)):
-                old[moving[good]] = new[good]
-            settled = np.abs(trial - now).max(axis=1) <= 1e-9 * np.abs(now).max(axis=1)
-            stuck = ~good & (caution[moving] == 1)
-            caution[moving] = np.where(good, caution[moving] / 4, np.clip(4 * caution[moving], 1 / 16, 1))
-            moving = moving[~(settled | stuck)]
-            if not len(moving):
-                break
-        return weights, losses
-
-    def _expand(
-        self, scores: np.ndarray, weights: np.ndarray, gram: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the loss, and the gradient and Hessian in c of its nuclear norm."""
-        left, values, right = np.linalg.svd(scores * lift(weights, axis=1)[:, None] @ self.G.T)
-        # The change of the matrix with each weight, in the coordinates of its singular vectors.
-        changes = np.einsum("kir,kjr->krij", left.mT @ scores, right @ self.G)
-        twists = (changes - changes.mT).reshape(*weights.shape, -1)
-        sums = (values[:, :, None] + values[:, None]).reshape(len(values), 1, -1)
-        slopes = changes.trace(axis1=2, axis2=3)
-        losses = ((np.einsum("kr,rq->kq", weights, gram) - 2 * slopes) * weights).sum(axis=1)
-        return losses, slopes, divide(twists, 2 * sums) @ twists.mT
+def _moments(stack: Stack, scores: np.ndarray) -> np.ndarray:
+    """Return S'S for each slice's scores S, (R, R, samples, versions), less what no spline can follow."""
+    if stack.curves is None:
+        return moments_of(np.ascontiguousarray(scores), stack.edges)
+    smooth = np.moveaxis(stack.turned(scores, stack.curves), 3, 1).reshape(-1, *scores.shape[1:])
+    return moments_of(np.ascontiguousarray(smooth), np.arange(len(stack) + 1) * stack.width)

@@ -1,7 +1,6 @@
 """The signed effect of each cell on the predictions."""
 
 import itertools
-import math
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pyimp._input.cells import Values, mode_sizes, take
+from pyimp._input.cells import BLOCK_CELLS, Values, mode_sizes, take
 from pyimp._input.samples import Axis
 from pyimp._runtime.display import Report
-from pyimp._runtime.memory import check_memory
+from pyimp._runtime.memory import check_memory, chunks
 from pyimp._runtime.parallel import one_thread
 from pyimp.workflow._result import CPFAResult
 from pyimp.workflow.findings._blocks import level_labels, mode_title
@@ -178,11 +177,10 @@ def _by_sums(fit: Fit, test: np.ndarray) -> np.ndarray:
 
 
 def _by_columns(fit: Fit, test: Values, spread: np.ndarray) -> np.ndarray:
-    slopes, effects = _slopes(fit), []
-    for column in range(math.prod(spread.shape)):
-        step = np.where(np.arange(spread.size) == column, np.nan_to_num(spread).ravel() / 20, 0).reshape(
-            spread.shape
-        )
-        up, down = (fit.features.model.transform([each + sign * step for each in test]) for sign in (1, -1))
-        effects.append(np.einsum("nr,rnk->k", 10 * (up - down), slopes) / len(test))
+    projection, slopes, effects = fit.features.model.slice_projection(test), _slopes(fit), []
+    observed = ~np.isnan(np.concatenate(test).reshape(-1, 1, spread.size))
+    steps = projection.patterns * np.nan_to_num(spread).ravel() / 20
+    for part in chunks(spread.size, max(BLOCK_CELLS // (4 * len(observed) * len(steps)), 1)):
+        up, down = (projection.by_columns(sign * observed[..., part] * steps[:, part]) for sign in (1, -1))
+        effects.extend(np.einsum("crn,rnk->ck", 10 * (up - down), slopes) / len(test))
     return np.where(np.isnan(spread.ravel()), np.nan, np.transpose(effects))

@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from pyimp._input.cells import BLOCK_CELLS, Values, take
 from pyimp._runtime.memory import check_memory, chunks
-from pyimp.multiway import Projection
+from pyimp.multiway import Projection, SliceProjection
 from pyimp.workflow.findings._evidence import Fit
 
 # Yields some blocks, and for each the weights after its swap, (n_blocks, nfac, n_test).
 Swaps = Iterator[tuple[slice, np.ndarray]]
+Swapper = Callable[[np.ndarray], Swaps]  # Takes a cycle of the test samples.
+Transform = Callable[[Values], np.ndarray]
+
+# A Parafac2 slice between two minima can fall into either, and is then projected plainly. If more than this
+# share of the samples depart from a shortcut, all are.
+STRAY_SHARE = 0.1
+_CACHED_CELLS = 2**17
 
 
 def passed_on(values: Values, cycle: np.ndarray) -> Values:
@@ -43,8 +50,8 @@ def _stretched(other: np.ndarray, own: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(rows + own), own, rows)
 
 
-def swaps(fit: Fit, values: Values, axis: int, members: csr_array) -> Callable[[np.ndarray], Swaps]:
-    """Return the function from a cycle of the test samples to the `Swaps` of the blocks of mode `axis`.
+def swaps(fit: Fit, values: Values, axis: int, members: csr_array) -> Swapper:
+    """Return the `Swapper` of the blocks of mode `axis`.
 
     Levels are swapped after preprocessing, unless that leaves no trace of which level is which.
     """
@@ -54,35 +61,41 @@ def swaps(fit: Fit, values: Values, axis: int, members: csr_array) -> Callable[[
     if kept is None:
         return _plainly(raw, axis, members, lambda stack: model.transform(steps.transform(stack)))
     test, members = steps.transform(raw), members[:, np.flatnonzero(kept)] if len(kept) else members
-    projection = model.projection(test.reshape(len(test), -1)) if isinstance(test, np.ndarray) else None
-    if projection is not None:
+    quickly = None
+    if (sliced := model.slice_projection(test)) is not None:
+        quickly = _by_columns(test, axis, members, sliced) if axis else _by_rows(test, members, sliced)
+    elif (projection := model.projection(np.reshape(test, (len(test), -1)))) is not None:
         quickly = _by_sums(np.asarray(test), axis, members, projection)
-        if _agrees(quickly, test, axis, members, fit):
-            return quickly
-    return _plainly(test, axis, members, model.transform)
+    if quickly is None or (differ := _differences(quickly, test, axis, members, fit)).mean() > STRAY_SHARE:
+        return _plainly(test, axis, members, model.transform)
+    if not differ.any():
+        return quickly
+
+    def mended(cycle: np.ndarray) -> Swaps:
+        own, others = (take(each, np.flatnonzero(differ)) for each in (test, passed_on(test, cycle)))
+        for part, weights in quickly(cycle):
+            for within, plain in _copies(own, others, axis, members[part], model.transform):
+                weights[within, :, differ] = plain
+            yield part, weights
+
+    return mended
 
 
-def _plainly(
-    test: Values, axis: int, members: csr_array, transform: Callable[[Values], np.ndarray]
-) -> Callable[[np.ndarray], Swaps]:
-    """Project whole copies of the test samples."""
+def _plainly(test: Values, axis: int, members: csr_array, transform: Transform) -> Swapper:
+    return lambda cycle: _copies(test, passed_on(test, cycle), axis, members, transform)
+
+
+def _copies(test: Values, others: Values, axis: int, members: csr_array, transform: Transform) -> Swaps:
+    """Project whole copies of the test samples, each with one block from `others`."""
     shape = [-1 if each == axis else 1 for each in range(test[0].ndim)]
-    at_once = max(BLOCK_CELLS // sum(each.size for each in test), 1)
-
-    def run(cycle: np.ndarray) -> Swaps:
-        others = passed_on(test, cycle)
-        for part in chunks(members.shape[0], at_once):
-            masks = [each.reshape(shape) > 0 for each in members[part].toarray()]
-            stack = [np.where(mask, *pair) for mask in masks for pair in zip(others, test, strict=True)]
-            weights = transform(np.array(stack) if isinstance(test, np.ndarray) else stack)
-            yield part, weights.reshape(len(masks), len(test), -1).mT
-
-    return run
+    for part in chunks(members.shape[0], max(BLOCK_CELLS // sum(each.size for each in test), 1)):
+        masks = [each.reshape(shape) > 0 for each in members[part].toarray()]
+        stack = [np.where(mask, *pair) for mask in masks for pair in zip(others, test, strict=True)]
+        weights = transform(np.array(stack) if isinstance(test, np.ndarray) else stack)
+        yield part, weights.reshape(len(masks), len(test), -1).mT
 
 
-def _by_sums(
-    test: np.ndarray, axis: int, members: csr_array, projection: Projection
-) -> Callable[[np.ndarray], Swaps]:
+def _by_sums(test: np.ndarray, axis: int, members: csr_array, projection: Projection) -> Swapper:
     """Swap each level's term of the sums that the weights depend on, all levels in one pass."""
     n_sums, n_levels = len(projection.patterns), test.shape[axis + 1]
     patterns = np.moveaxis(projection.patterns.reshape(-1, *test.shape[1:]), axis + 1, 0)
@@ -114,12 +127,46 @@ def _by_sums(
     return run
 
 
-def _agrees(
-    quickly: Callable[[np.ndarray], Swaps], test: Values, axis: int, members: csr_array, fit: Fit
-) -> bool:
-    """Compare the shortcut with the model's own `transform`, on the block that it says moves most."""
+def _moved(test: Values, cycle: np.ndarray) -> np.ndarray:
+    """Return the change in the rows of all slices, (n_rows, n_columns), were all their cells swapped."""
+    changes = np.concatenate(passed_on(test, cycle)) - np.concatenate(test)
+    changes[np.isnan(changes)] = 0
+    return changes.reshape(len(changes), -1)
+
+
+def _by_columns(test: Values, axis: int, members: csr_array, projection: SliceProjection) -> Swapper:
+    """Swap each level's term of the sums of every row of the slices."""
+    patterns, n_rows = projection.patterns, sum(map(len, test))
+    columns = members[:, np.indices(test[0].shape[1:])[axis - 1].ravel()]
+    parts = list(chunks(members.shape[0], max(_CACHED_CELLS // (n_rows * len(patterns)), 64)))
+    sums = [vstack([columns[part] * each for each in patterns], format="csr") for part in parts]
+
+    def run(cycle: np.ndarray) -> Swaps:
+        changes = _moved(test, cycle).T.copy()
+        for part, each in zip(parts, sums, strict=True):
+            yield part, projection.by_columns((each @ changes).T.reshape(n_rows, len(patterns), -1))
+
+    return run
+
+
+def _by_rows(test: Values, members: csr_array, projection: SliceProjection) -> Swapper | None:
+    """Swap the sums of whole rows of the slices, if the model can follow that."""
+    patterns, weights = projection.patterns, projection.by_rows
+    if weights is None:
+        return None
+
+    def run(cycle: np.ndarray) -> Swaps:
+        changes = _moved(test, cycle) @ patterns.T
+        for part in chunks(members.shape[0], max(_CACHED_CELLS // (len(test) * len(patterns) ** 2), 64)):
+            yield part, weights(changes, members[part])
+
+    return run
+
+
+def _differences(quickly: Swapper, test: Values, axis: int, members: csr_array, fit: Fit) -> np.ndarray:
+    """Flag the samples where the shortcut departs from `transform`, on the block that it says moves most."""
     cycle, intact, model = np.arange(len(test)), fit.test_weights, fit.features.model
     part, weights = next(quickly(cycle))
     block = int(np.abs(weights - intact).sum(axis=(1, 2)).argmax())
     plain = next(_plainly(test, axis, members[part][[block]], model.transform)(cycle))[1][0]
-    return bool((np.abs(weights[block] - plain) <= 1e-6 * np.ptp(intact, axis=1, keepdims=True)).all())
+    return ~(np.abs(weights[block] - plain) <= 1e-4 * np.ptp(intact, axis=1, keepdims=True)).all(axis=0)
