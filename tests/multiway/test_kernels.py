@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.linalg import null_space
-from scipy.optimize import isotonic_regression, minimize, nnls
+from scipy.optimize import isotonic_regression, nnls
 
 from pyimp.multiway._constrained.codes import INGREDIENTS, Constraint
 from pyimp.multiway._constrained.modes import polar
@@ -106,7 +106,7 @@ def test_a_shape_is_the_best_of_scipys_projections_on_the_cone_of_each_peak(code
 
 @pytest.mark.parametrize("nonneg", [False, True])
 @pytest.mark.parametrize("rank", [1, 2, 5])
-def test_newton_steps_end_where_scipy_finds_nothing_lower(rank, nonneg):
+def test_newton_steps_end_in_a_minimum_of_numpys_nuclear_norm(rank, nonneg):
     rng = np.random.default_rng(rank)
     G, B, slices = rng.normal(size=(rank, rank)), rng.normal(size=(8, rank)), rng.normal(size=(70, 6, 8))
     H, scores, weights = (G.T @ G) * (B.T @ B), slices @ B, np.ones((rank, 70))
@@ -118,6 +118,6 @@ def test_newton_steps_end_where_scipy_finds_nothing_lower(rank, nonneg):
         return c @ H @ c - 2 * np.linalg.norm(own * c @ G.T, "nuc")
 
     assert_allclose(errors, [error(*pair) for pair in zip(weights.T, scores, strict=True)], 1e-7)
-    for k in (0, 63, 69):
-        lower = minimize(error, weights[:, k], args=scores[k], bounds=[(0 if nonneg else None, None)] * rank)
-        assert lower.fun == pytest.approx(errors[k], rel=1e-7)
+    for c, own in zip(weights.T, scores, strict=True):
+        nearby = c + 1e-4 * rng.normal(size=(20, rank))
+        assert min(error(each, own) for each in (abs(nearby) if nonneg else nearby)) > error(c, own)
