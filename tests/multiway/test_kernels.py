@@ -118,6 +118,8 @@ def test_newton_steps_end_in_a_minimum_of_numpys_nuclear_norm(rank, nonneg):
         return c @ H @ c - 2 * np.linalg.norm(own * c @ G.T, "nuc")
 
     assert_allclose(errors, [error(*pair) for pair in zip(weights.T, scores, strict=True)], 1e-7)
-    for c, own in zip(weights.T, scores, strict=True):
+    is_smooth = np.sum(weights == 0, axis=0) < 2  # Two zeros make a kink, which no gradient describes.
+    assert is_smooth.mean() > 0.6
+    for c, own in zip(weights.T[is_smooth], scores[is_smooth], strict=True):
         nearby = c + 1e-4 * rng.normal(size=(20, rank))
         assert min(error(each, own) for each in (abs(nearby) if nonneg else nearby)) > error(c, own)

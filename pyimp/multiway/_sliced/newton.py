@@ -120,14 +120,19 @@ def _expand(Z: np.ndarray, work: np.ndarray, turned: np.ndarray, room: np.ndarra
 
 @vector_subroutine
 def _model(H: np.ndarray, now: np.ndarray, known: np.ndarray, caution: np.ndarray, out: np.ndarray) -> None:
-    """Put the next weights' equations in `out`. Full caution gives the alternating step, which is safe."""
+    """Put the next weights' equations in `out`. Full caution gives the alternating step, which is safe.
+
+    A weight along which the error bends downwards takes that step too, or it would drop to 0 and stay there.
+    """
     rank = len(H)
     for r in range(rank):
         for k in range(LANES):
             out[r, rank, k] = known[rank, r, k]
         for q in range(rank):
             for k in range(LANES):
-                kept = (1 - caution[k]) * known[r, q, k]
+                share = 1 - caution[k]
+                is_convex = (share * known[r, r, k] < H[r, r]) & (share * known[q, q, k] < H[q, q])
+                kept = share * known[r, q, k] if is_convex else 0.0
                 out[r, q, k] = H[r, q] - kept
                 out[r, rank, k] -= kept * now[q, k]
 

@@ -12,6 +12,9 @@ from pyimp.workflow._result import CPFAResult
 from pyimp.workflow.task import Numbers
 from pyimp.workflow.views.samples import mean_squared_residuals
 
+# A Parafac2 slice between two minima can fall into either, so this share of samples may be placed otherwise.
+STRAY_SHARE = 0.1
+
 
 def is_numeric(result: CPFAResult) -> bool:
     """Say whether the response is a number, not a class."""
@@ -53,9 +56,8 @@ def _reproduces(replication: Replication, nfac: int, values: Values) -> bool:
     features, ids = replication.features[nfac], np.r_[replication.train, replication.test]
     known = features.sample_weights(nfac, np.arange(len(ids)), len(ids))
     samples, count = replication.preprocessor.transform(take(values, ids)), len(replication.train)
-    if not np.allclose(
-        features.model.transform(samples[count:]), known[count:], 0, 1e-4 * np.abs(known).max()
-    ):
+    is_close = np.abs(features.model.transform(samples[count:]) - known[count:]) <= 1e-4 * np.abs(known).max()
+    if np.mean(~is_close.all(axis=1)) > STRAY_SHARE * features.model.ragged:
         return False
     if features.residuals is None:
         return True
@@ -81,6 +83,13 @@ class Fit:
     def test_weights(self) -> np.ndarray:
         """The component weights of the test samples, (nfac, n_test)."""
         return (self.features.test * self.features.scale + self.features.center)[:, : self.nfac].T
+
+    def placed(self, values: Values) -> np.ndarray:
+        """Return `test_weights` as the model finds them now, which is what changed samples compare with."""
+        if not self.features.model.ragged:
+            return self.test_weights
+        test = self.replication.preprocessor.transform(take(values, self.replication.test))
+        return self.features.model.transform(test).T
 
     def predict(self, weights: np.ndarray) -> np.ndarray:
         """Turn versions of `test_weights`, stacked, into predictions (n_versions, n_test, n_responses)."""

@@ -144,7 +144,7 @@ def _rises(
             return loss(predicted) - loss(predicted, mean)
         return loss(predicted) + np.log(np.maximum(predicted, LEAST_PROBABILITY)) @ mean
 
-    own, rises = fit.test_weights, np.zeros((members.shape[0] + 1, len(Y)))
+    own, rises = fit.placed(values), np.zeros((members.shape[0] + 1, len(Y)))
     predicted, swapped = fit.predict(own[None]), swaps(fit, values, axis, members)
     intact = loss(predicted)
     for cycle in cycles:

@@ -8,16 +8,13 @@ from scipy.sparse import csr_array, vstack
 from pyimp._input.cells import BLOCK_CELLS, Values, take
 from pyimp._runtime.memory import check_memory, chunks
 from pyimp.multiway import Projection, SliceProjection
-from pyimp.workflow.findings._evidence import Fit
+from pyimp.workflow.findings._evidence import STRAY_SHARE, Fit
 
 # Yields some blocks, and for each the weights after its swap, (n_blocks, nfac, n_test).
 Swaps = Iterator[tuple[slice, np.ndarray]]
 Swapper = Callable[[np.ndarray], Swaps]  # Takes a cycle of the test samples.
 Transform = Callable[[Values], np.ndarray]
 
-# A Parafac2 slice between two minima can fall into either, and is then projected plainly. If more than this
-# share of the samples depart from a shortcut, all are.
-STRAY_SHARE = 0.1
 _CACHED_CELLS = 2**17
 
 
@@ -66,6 +63,7 @@ def swaps(fit: Fit, values: Values, axis: int, members: csr_array) -> Swapper:
         quickly = _by_columns(test, axis, members, sliced) if axis else _by_rows(test, members, sliced)
     elif (projection := model.projection(np.reshape(test, (len(test), -1)))) is not None:
         quickly = _by_sums(np.asarray(test), axis, members, projection)
+    # Samples that depart from the shortcut are projected plainly, and all are if those are many.
     if quickly is None or (differ := _differences(quickly, test, axis, members, fit)).mean() > STRAY_SHARE:
         return _plainly(test, axis, members, model.transform)
     if not differ.any():
