@@ -8,7 +8,7 @@ import numpy as np
 
 from pyimp.evaluation.losses import Loss, RankLoss, RowLoss, SampleLoss
 from pyimp.evaluation.models.data import ALL
-from pyimp.evaluation.models.evaluators import Outputs
+from pyimp.evaluation.models.evaluators import Outputs, joined
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.samplers import StandIn
 
@@ -119,7 +119,10 @@ def sampler_error(
         return judged(loss, predicted, other, rows) - judged(loss, intact, other, rows)
 
     if isinstance(loss, SampleLoss) and loss.is_table:
-        return rise(shuffled, dataclasses.replace(stand_in.drawn(first), expected=stand_in.mean))
+        both = joined([intact.outputs, shuffled.outputs], axis=0)
+        other = dataclasses.replace(truth, expected=stand_in.mean)
+        losses = judged(loss, Predicted(both, 1 + shuffled.count), other)
+        return losses[1:] - losses[0]
     if isinstance(loss, RowLoss) and truth.task == "classes":
         each_class = (
             dataclasses.replace(truth, y=np.broadcast_to(k, len(truth.y))) for k in range(truth.n_classes)

@@ -44,11 +44,10 @@ def _add_pairs(
 
 @kernel
 def _agreeing_at_once(
-    risk: np.ndarray, order: np.ndarray, event: np.ndarray, weights: np.ndarray
+    risk: np.ndarray, order: np.ndarray, event: np.ndarray, weights: np.ndarray, of_events: np.ndarray
 ) -> np.ndarray:
     """Return the weight of the other class that each row is ranked rightly against, in one pass over ties."""
-    agreeing, of_events = np.empty(risk.shape), weights * event
-    all_events = of_events.sum()
+    agreeing, all_events = np.empty(risk.shape), of_events.sum()
     for each in range(len(risk)):
         own, rows, start, events, others = risk[each], order[each], 0, all_events, 0.0
         while start < len(rows):
@@ -64,6 +63,13 @@ def _agreeing_at_once(
     return agreeing
 
 
+def rows_below(values: np.ndarray) -> np.ndarray:
+    """Count the other values on the last axis that are lower, ties counting half. NaN stays NaN."""
+    sets, ones = np.ascontiguousarray(values).reshape(-1, values.shape[-1]), np.ones(values.shape[-1])
+    below = _agreeing_at_once(sets, sets.argsort(axis=1), ones > 0, ones, 0 * ones) - 0.5
+    return below.reshape(values.shape) + 0 * values
+
+
 def _pairs(
     risk: np.ndarray, time: np.ndarray, event: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +77,7 @@ def _pairs(
     if not np.ptp(time):
         risk = np.array(risk, dtype=np.float64, order="C")
         compared = np.where(event, weights @ ~event, weights @ event)
-        return compared, _agreeing_at_once(risk, risk.argsort(axis=1), event, weights)
+        return compared, _agreeing_at_once(risk, risk.argsort(axis=1), event, weights, weights * event)
     level = 2 * np.unique(time, return_inverse=True)[1] + ~event  # At one time, events come first.
     early, everyone = np.argsort(level), np.ones(len(level), dtype=bool)
     late, sums = early[::-1].copy(), np.zeros((len(risk), 2, len(level)))

@@ -217,13 +217,13 @@ class Importance(Report):
         columns = {name: self._columns(each) for name, each in self.losses.items()}
         for name, own in columns.items() if check_flag(ratio, "ratio") else []:
             own["ratio"] = 1 + own["importance"] / self._intact_loss(name)
-        table = self._table(columns)
-        if "metric" not in table:
-            return table
-        front = [name for name in ("nfac", "feature", "method") if name in table]
-        front += ["metric", "mean", "median", "sd", "n", "nvalid", "name", "importance"]
-        table = table.take(np.lexsort((table["feature"], table["nfac"]))) if "feature" in table else table
-        return table[front + [name for name in table if name not in front]].reset_index(drop=True)
+        table = self._beside_keys(columns)
+        if "metric" in table:
+            front: list[str] = [name for name in ("nfac", "feature", "method") if name in table]
+            front += ["metric", "mean", "median", "sd", "n", "nvalid", "name", "importance"]
+            rows = np.lexsort((table["feature"], table["nfac"])) if "feature" in table else slice(None)
+            table = {name: table[name][rows] for name in [*front, *table]}
+        return pd.DataFrame(table, copy=False)
 
     def _intact_loss(self, name: str) -> float:
         """Return the baseline as a loss that is 0 for a perfect model."""
@@ -265,12 +265,11 @@ class Importance(Report):
             raise ValueError("Importance by class needs a classifier and a loss that is a mean over rows.")
         classes = np.tile(np.asarray(self.classes), len(self.keys))
         summaries = {name: describe(each.swapaxes(0, 1)) for name, each in parts.items()}
-        return self._table(
-            {
-                name: {"class": classes, "importance": each["mean"], "sd": each["sd"]}
-                for name, each in summaries.items()
-            }
-        )
+        tables = {
+            name: {"class": classes, "importance": each["mean"], "sd": each["sd"]}
+            for name, each in summaries.items()
+        }
+        return pd.DataFrame(self._beside_keys(tables))
 
     def test(
         self, metric: str | None = None, *, level: float = 0.95, correction: str | None = "holm"
@@ -299,21 +298,20 @@ class Importance(Report):
         if self.untestable:
             raise ValueError(self.untestable)
         chosen = self[metric or self.loss] if metric or self.lead else self
-        return chosen._table(
-            {
-                name: verdicts(
-                    each.summary()["mean"],
-                    each.se,
-                    each.df,
-                    each.permuted_p_values(),
-                    level,
-                    correction,
-                    each.skew,
-                )
-                for name, each in chosen.losses.items()
-                if each.df is not None or each.null is not None or each.p_values is not None
-            }
-        )
+        tables = {
+            name: verdicts(
+                each.summary()["mean"],
+                each.se,
+                each.df,
+                each.permuted_p_values(),
+                level,
+                correction,
+                each.skew,
+            )
+            for name, each in chosen.losses.items()
+            if each.df is not None or each.null is not None or each.p_values is not None
+        }
+        return pd.DataFrame(chosen._beside_keys(tables))
 
     def plot(
         self,
@@ -343,19 +341,18 @@ class Importance(Report):
             parts = pd.DataFrame(means, columns=pd.Index(self.classes, name="true class"))
         return importance_figure(table, parts, own.quantity, check_count(max_features, "max_features"), ax)
 
-    def _table(self, tables: dict[str, Any]) -> pd.DataFrame:
-        """Set the figures of each loss, one below the other, beside their keys."""
+    def _beside_keys(self, tables: dict[str, Any]) -> dict[str, Any]:
+        """Return the columns that set the figures of each loss, one below the other, beside their keys."""
         first = next(iter(tables.values()))
-        frame = pd.DataFrame(
-            {column: np.concatenate([each[column] for each in tables.values()]) for column in first}
-        )
-        size = len(frame) // len(tables)
+        figures = {column: np.concatenate([each[column] for each in tables.values()]) for column in first}
+        size = len(first["importance"])
         if len(self.losses) > 1:
-            frame.insert(0, "metric" if self.lead else "loss", pd.Index(list(tables)).repeat(size))
+            figures = {"metric" if self.lead else "loss": pd.Index(list(tables)).repeat(size)} | figures
         rows = np.tile(np.arange(len(self.keys)).repeat(size // len(self.keys)), len(tables))
+        keys = [(name, column.array.take(rows)) for name, column in self.keys.items()]
         # Whatever follows the name describes the key, and comes after the figures.
-        keys, cut = self.keys.take(rows).reset_index(drop=True), self.keys.columns.get_loc("name") + 1
-        return pd.concat([keys.iloc[:, :cut], frame, keys.iloc[:, cut:]], axis=1)
+        cut = self.keys.columns.get_loc("name") + 1
+        return dict(keys[:cut]) | figures | dict(keys[cut:])
 
     def _report(self) -> tuple[str, pd.DataFrame]:
         own, table = self.losses[self.loss], self[self.loss].to_frame()
@@ -381,4 +378,4 @@ class Importance(Report):
 
 def named(names: Any, **more: Any) -> pd.DataFrame:
     """Return the keys of features with these names, which keep their type."""
-    return pd.DataFrame({"name": pd.Index(list(names), tupleize_cols=False), **more})
+    return pd.DataFrame({"name": pd.Index(list(names), tupleize_cols=False), **more}, copy=False)

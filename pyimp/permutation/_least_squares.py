@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -12,6 +13,7 @@ from pyimp.permutation._refits import Refitter
 from pyimp.permutation._splits import Split
 
 _MOST_COLUMNS = 2000
+_MOST_INFLATION = 1e9  # The sum of the columns' variance inflation factors.
 
 
 def closed_form(
@@ -56,9 +58,12 @@ def _inverse(scatter: np.ndarray, rounding: np.ndarray) -> np.ndarray | None:
     """Return the inverse, unless a column's scatter is mere `rounding`, or the matrix is near singular."""
     if not np.all(scatter.diagonal() > rounding):
         return None
-    scale = np.sqrt(np.outer(scatter.diagonal(), scatter.diagonal()))
-    eigenvalues, vectors = np.linalg.eigh(scatter / scale)
-    return vectors / eigenvalues @ vectors.T / scale if eigenvalues[0] > 1e-9 * eigenvalues[-1] else None
+    root, failed = dpotrf(scatter, lower=1, clean=1)
+    if failed:
+        return None
+    root = dtrtri(root, lower=1)[0]
+    inverse = root.T @ root
+    return inverse if inverse.diagonal() @ scatter.diagonal() < _MOST_INFLATION else None
 
 
 def _left_out(

@@ -11,6 +11,7 @@ from pyimp._input.labels import check_spelling, check_unique, is_categorical, ma
 from pyimp._input.options import as_list, check_choice, check_number
 from pyimp._input.responses import label_vector
 from pyimp._runtime.display import Report
+from pyimp._runtime.kernels import kernel, subroutine
 from pyimp._runtime.memory import check_memory
 
 MEASURES = ("err", "acc", "tpr", "fpr", "tnr", "fnr", "ppv", "npv", "fdr", "fom", "fs")
@@ -40,18 +41,34 @@ def class_shares(n_classes: int, positive: int = 1) -> np.ndarray:
 
 def measures_of(counts: np.ndarray, shares: np.ndarray, fbeta: float = 1.0) -> np.ndarray:
     """Return the measures of stacked confusion matrices, on the last axis in the order of `MEASURES`."""
-    hits = np.diagonal(counts, axis1=-2, axis2=-1)
-    true, called = counts.sum(axis=-1), counts.sum(axis=-2)
-    total = true.sum(axis=-1, keepdims=True)
-    rejections = total - true - called + hits
-    with np.errstate(invalid="ignore"):
-        # Expected counts are not whole, so theirs may miss 0 by rounding.
-        wholes = np.array([true, total - true, called, total - called])
-        rates = np.array([hits, called - hits, hits, rejections]) / np.where(wholes > 1e-9, wholes, np.nan)
-        tpr, fpr, ppv, npv = rates[..., shares > 0] @ shares[shares > 0]
-        fs = (1 + fbeta**2) * ppv * tpr / (fbeta**2 * ppv + tpr)
-    acc = hits.sum(axis=-1) / total[..., 0]
-    return np.stack([1 - acc, acc, tpr, fpr, 1 - fpr, 1 - tpr, ppv, npv, 1 - ppv, 1 - npv, fs], axis=-1)
+    stack = np.array(counts, dtype=np.float64, order="C").reshape(-1, *counts.shape[-2:])
+    return _measures(stack, np.array(shares, dtype=np.float64), float(fbeta)).reshape(*counts.shape[:-2], -1)
+
+
+@subroutine
+def _rate(part: float, whole: float) -> float:
+    return part / whole if whole > 1e-9 else np.nan  # Expected counts may miss 0 by rounding.
+
+
+@kernel
+def _measures(stack: np.ndarray, shares: np.ndarray, fbeta: float) -> np.ndarray:
+    out = np.empty((len(stack), len(MEASURES)))
+    for at, counts in enumerate(stack):
+        total, right, tpr, fpr, ppv, npv = counts.sum(), 0.0, 0.0, 0.0, 0.0, 0.0
+        for k, share in enumerate(shares):
+            hits, true, called = counts[k, k], counts[k].sum(), counts[:, k].sum()
+            right += hits
+            if share > 0:
+                tpr += share * _rate(hits, true)
+                fpr += share * _rate(called - hits, total - true)
+                ppv += share * _rate(hits, called)
+                npv += share * _rate(total - true - called + hits, total - called)
+        acc, fs = right / total, (1 + fbeta**2) * ppv * tpr / (fbeta**2 * ppv + tpr)
+        for place, value in enumerate(
+            (1 - acc, acc, tpr, fpr, 1 - fpr, 1 - tpr, ppv, npv, 1 - ppv, 1 - npv, fs)
+        ):
+            out[at, place] = value
+    return out
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -34,6 +34,7 @@ from benchmarks.permutation_level import dependent, series
 from benchmarks.refits_level import pbc_verdicts, rates
 from pyimp import CustomLoss, loco_importance, permutation_importance
 from pyimp.permutation._refits import Refitter
+from pyimp.permutation._setups import Given
 from tests.permutation.support import by_definition, classification, holds_level, regression
 
 X, Y = regression()
@@ -360,3 +361,17 @@ def test_a_ratio_compares_losses(loss, intact):
     result = permutation_importance(Ridge(), X, Y, cv=3, loss=loss)
     table = result.to_frame(ratio=True)
     assert_allclose(table.ratio, (intact(result.baseline) + table.importance) / intact(result.baseline))
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesRegressor])
+def test_a_refitted_forest_is_the_one_that_its_own_fit_gives(kind):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    y, learner = (X[:, 0] > 0).astype(int), kind(5, max_depth=3, random_state=0)
+    refitter, _ = Given(X, y).for_refits(learner, 0)
+
+    refitted, plain = refitter.fit(np.arange(60)).source, clone(learner).fit(X, y)
+
+    assert type(refitted.estimator) is type(plain.estimator)
+    for ours, theirs in zip(refitted.estimators_, plain.estimators_, strict=True):
+        assert (type(ours), ours.get_params()) == (type(theirs), theirs.get_params())
+        assert_array_equal(ours.tree_.threshold, theirs.tree_.threshold)

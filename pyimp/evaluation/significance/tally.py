@@ -1,13 +1,14 @@
 """Running sums of the rises in a loss: enough for the importance, its split by class, and its test."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pyimp._runtime.kernels import kernel
+from pyimp._runtime.kernels import dot, kernel, vector_kernel
 from pyimp.evaluation.models.data import ALL
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.significance.serial import is_time_series, long_run_variance, memory
@@ -41,6 +42,36 @@ def _add_rises(
         received[row] += total
         squares += own_squares
     return squares
+
+
+@vector_kernel
+def _spread(
+    sums: np.ndarray,
+    squares: float,
+    n_repeats: int,
+    weights: np.ndarray,
+    gave: np.ndarray,
+    units: np.ndarray,
+    parts: np.ndarray,
+) -> tuple[float, float, float]:
+    """Return the variance of the mean rise, the part due to the receiving units alone, and their skewness.
+
+    `sums` holds what each row received and donated. `parts` gets the first, centred, and any second row both.
+    """
+    mean, counted = sums[0].sum() / n_repeats, 0.0
+    by_unit = np.zeros((2, units.max() + 1))
+    for row in range(len(weights)):
+        parts[0, row] = sums[0, row] / n_repeats - mean * weights[row]
+        counted += weights[row] * (sums[0, row] / n_repeats + parts[0, row])
+        by_unit[0, units[row]] += parts[0, row]
+        if len(parts) > 1:
+            parts[1, row] = parts[0, row] + sums[1, row] / n_repeats - mean * gave[row]
+            by_unit[1, units[row]] += parts[1, row]
+    spread, skew = dot(by_unit[0], by_unit[0]), 0.0
+    for each in by_unit[0]:
+        skew += (each / np.sqrt(spread)) ** 3 if spread else 0.0
+    with_donors = dot(by_unit[1], by_unit[1]) - (squares - n_repeats * mean * counted) / n_repeats**2
+    return max(spread, with_donors) if len(parts) > 1 else spread, spread, skew
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +116,11 @@ class Design:
     def strata(self) -> np.ndarray:
         """Each row's true class, or 0."""
         return self.truth.y if self.truth.task == "classes" else np.zeros(len(self.truth.y), dtype=np.int64)
+
+    @functools.cached_property
+    def units(self) -> np.ndarray:
+        """Each row's unit."""
+        return np.arange(len(self.strata)) if self.clusters is None else self.clusters.astype(np.int64)
 
     @functools.cached_property
     def sequence(self) -> np.ndarray | slice:
@@ -168,7 +204,7 @@ class Tally:
     def __init__(self, design: Design, intact: np.ndarray) -> None:
         self.design, self.intact, self.squares = design, intact, 0.0
         self.by_class = np.zeros((len(design.donors), design.truth.n_classes))
-        self.received, self.donated = np.zeros((2, intact.size))
+        self.received, self.donated = self.sums = np.zeros((2, intact.size))
 
     def add_rows(self, losses: np.ndarray, donors: np.ndarray, shuffles: slice, rows: slice) -> None:
         """Add losses of shape (n_shuffles, n_rows)."""
@@ -195,29 +231,29 @@ class Tally:
         all of it where a stand-in for the response has cancelled the donors' part.
         """
         design, n_repeats, weights = self.design, len(self.by_class), self.design.truth.weights
-        received = self.received * (1 / n_repeats)
-        by_row = received.astype(np.float32) if keeps else None
+        by_row = (self.received * (1 / n_repeats)).astype(np.float32) if keeps else None
         if design.n_units < 2:
             return Rise(self.by_class, by_row=by_row)
-        mean = self.by_class.sum() / n_repeats
-        parts, twice = [received - mean * weights], [0.0]
-        if has_donors:
-            parts.append(parts[0] + self.donated * (1 / n_repeats) - mean * design.donor_weights)
-            squares = self.squares - n_repeats * mean * (weights @ received + weights @ parts[0])
-            twice.append(squares / n_repeats**2)
-        spreads = [each @ each for each in map(design.by_unit, parts)]
-        variance = max(each - less for each, less in zip(spreads, twice, strict=True))
+        parts = np.empty((1 + has_donors, len(weights)))
+        gave = design.donor_weights if has_donors else weights
+        variance, spread, skew = _spread(
+            self.sums,
+            self.squares,
+            n_repeats,
+            np.array(weights),
+            np.array(gave),
+            np.array(design.units),
+            parts,
+        )
         count = max(2, design.n_events) if of_pairs else design.n_units
         variance, df, excess = variance * count / (count - 1), count - 1, 0.0
         # The same row can be predicted with other rounding in another stack, which is no evidence.
-        if np.sqrt(variance) <= 1e-14 * abs(weights @ self.intact):
+        if math.sqrt(variance) <= 1e-14 * abs(weights @ self.intact):
             return Rise(self.by_class, 0.0, df, by_row=by_row)
-        unit, squares = parts[0] * (1 / np.sqrt(variance)), spreads[0] / variance
-        correlation = memory(design.series(unit))
+        correlation = memory(design.series(parts[0] * (1 / math.sqrt(variance))))
         if is_serial := correlation > 0 or design.is_serial:
             for series in map(design.series, parts):
                 slow, cosines = long_run_variance(series, correlation)
                 excess, df = max(excess, slow - series @ series), min(df, cosines)
-        se = np.sqrt(variance + excess + (design.inflation - 1) * (spreads[0] + excess))
-        own = design.by_unit(unit)
-        return Rise(self.by_class, se, df, is_serial, by_row, own**2 @ own / (squares**1.5 or 1))
+        se = math.sqrt(variance + excess + (design.inflation - 1) * (spread + excess))
+        return Rise(self.by_class, se, df, is_serial, by_row, skew)

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
+from pyimp.evaluation.ranks import rows_below
 from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, measures_of
 from pyimp.workflow.task.base import Task
 
@@ -81,7 +81,8 @@ class Classes(Task):
             if probabilities is not None:
                 counted = self.shares > 0
                 more[..., 1] = _areas(truth[:, counted], probabilities[..., counted]).mean(axis=-1)
-                more[..., 2] = -(truth * np.log(probabilities.clip(_LEAST_PROBABILITY))).sum(-1).mean(-1)
+                logs = np.log(np.maximum(probabilities, _LEAST_PROBABILITY, order="C"))
+                more[..., 2] = -(truth * logs).sum(axis=(-2, -1)) / len(truth)
         return np.concatenate([measures_of(counts, self.shares), more], axis=-1)
 
     def score_constant(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -106,5 +107,5 @@ def _areas(members: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Return the area under each column's ROC curve, by Mann and Whitney's sum of ranks."""
     size, squares = members.sum(axis=0), (members**2).sum(axis=0)
     # Rounding must not rank probabilities that are equal.
-    below = (members * (rankdata(scores.round(12), axis=-2) - 1)).sum(axis=-2) - (size**2 - squares) / 2
+    below = (members.T * rows_below(scores.mT.round(12))).sum(axis=-1) - (size**2 - squares) / 2
     return below / (size * (len(members) - size) - size + squares)
