@@ -18,8 +18,12 @@ def learners():
 
 
 def beside(job, ours, theirs, X, y, target, warm_up):
-    seconds, own = timed(ours, warm_up=warm_up)
-    peer_seconds, other = timed(lambda: theirs.fit(X, y).importance(X, y), warm_up=False)
+    times = []
+    for _ in range(3):  # In turns, since some of these differ by less than the machine's speed drifts.
+        seconds, own = timed(ours, warm_up=warm_up)
+        peer_seconds, other = timed(lambda: theirs.fit(X, y).importance(X, y), warm_up=False)
+        times.append((seconds, peer_seconds))
+    seconds, peer_seconds = np.median(times, axis=0)
     note = agreement(own["importance"], np.reshape(other, (X.shape[1], -1)).mean(axis=1))
     return Row(f"{job}, {len(X)} x {X.shape[1]}", seconds, "hidimstat", peer_seconds, target, note)
 

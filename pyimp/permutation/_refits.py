@@ -1,8 +1,5 @@
 """Clones of a learner, fitted on some of the rows and some of the features."""
 
-import contextlib
-import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,12 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.ensemble import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import has_fit_parameter
@@ -25,6 +16,7 @@ from pyimp._input.tables import column_labels
 from pyimp._runtime.estimators import seeded
 from pyimp.evaluation.models.data import ALL, Replacement, Table
 from pyimp.evaluation.models.describe import as_model
+from pyimp.evaluation.models.haste import hastened
 from pyimp.evaluation.models.model import Model, last_step
 from pyimp.permutation._features import model_columns
 from pyimp.permutation._rows import Rows
@@ -33,7 +25,6 @@ NOTHING = np.empty(0, dtype=np.int64)
 _LISTS = ("steps", "estimators", "hidden_layer_sizes", "alphas", "Cs", "l1_ratios")  # Of no columns.
 _LIBRARIES = ("sklearn", "pyimp", "lightgbm", "xgboost", "catboost", "sksurv")
 _COUNTS = ("n_components", "k", "max_features", "mfeature", "monotone_constraints")  # Of columns.
-_FORESTS = (RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +81,7 @@ class Refitter:
         if not len(without):
             return table.stack(ALL, 1, [])
         if self.drops and len(without) < table.n_columns:
-            data, kept = table.stack(ALL, 1, []), np.setdiff1d(np.arange(table.n_columns), without)
+            data, kept = table.stack(ALL, 1, []), np.delete(np.arange(table.n_columns), without)
             labels = column_labels(data)
             return model_columns(data, [labels[each] for each in kept], [], "X") if labels else data[:, kept]
         usual = [_usual(self.rows.table, column, train) for column in without.tolist()]
@@ -101,10 +92,10 @@ class Refitter:
     def fit(self, train: np.ndarray, without: np.ndarray = NOTHING) -> Model:
         """Return a clone fitted on the rows `train`, without some columns."""
         learner, weights = clone(self.learner), self.rows.weights[train]
-        options = {name: weights for name in _weight_parameter(learner) if np.ptp(weights)}
+        options = dict.fromkeys(_weight_parameter(learner), weights) if np.ptp(weights) else {}
         if self.rows.clusters is not None and has_fit_parameter(learner, "groups"):
             options["groups"] = self.rows.clusters[train]
-        with _quick_members(last_step(learner)):
+        with hastened(last_step(learner)):
             learner.fit(self.take(without, train, train), self.y[train], **options)
         # The folds' class shares differ, and all folds are judged alike.
         return as_model(learner).but(prior=None, training=None, recognises=None)
@@ -119,32 +110,9 @@ class Refitter:
     @property
     def notes(self) -> list[str]:
         """What the reader should know of the fits."""
-        if _weight_parameter(self.learner) or not np.ptp(self.rows.weights[self.rows.known]):
+        if not np.ptp(self.rows.weights[self.rows.known]) or _weight_parameter(self.learner):
             return []
         return ["The learner takes no sample_weight, so the weights count in the loss alone."]
-
-
-@functools.cache
-def _with_known_parameters(kind: type) -> type:
-    names = list(kind().get_params())
-
-    def get_params(self: Any, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
-    return type(kind.__name__, (kind,), {"get_params": get_params})
-
-
-@contextlib.contextmanager
-def _quick_members(learner: Any) -> Iterator[None]:
-    """Keep a forest from inspecting its trees' signature five times a tree: a sixth of a small fit."""
-    if type(learner) not in _FORESTS:
-        yield
-        return
-    kind: Any = type(learner.estimator)
-    learner.estimator = _with_known_parameters(kind)()
-    yield
-    for tree in (learner.estimator, *learner.estimators_):
-        tree.__class__ = kind
 
 
 def _weight_parameter(learner: Any) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
@@ -375,3 +376,18 @@ def test_a_refitted_forest_is_the_one_that_its_own_fit_gives(kind):
     for ours, theirs in zip(refitted.estimators_, plain.estimators_, strict=True):
         assert (type(ours), ours.get_params()) == (type(theirs), theirs.get_params())
         assert_array_equal(ours.tree_.threshold, theirs.tree_.threshold)
+
+
+@pytest.mark.parametrize("options", [{}, {"force_col_wise": True}, {"subsample": 0.7, "subsample_freq": 1}])
+def test_refitted_lightgbm_predicts_as_its_own_fit_does(options):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y, learner = (
+        X[:, 0] * X[:, 1],
+        LGBMRegressor(n_estimators=20, n_jobs=1, verbose=-1, random_state=0, **options),
+    )
+    refitter, _ = Given(X, y).for_refits(learner, 0)
+
+    refitted = refitter.fit(np.arange(300)).source
+
+    assert_allclose(refitted.predict(X), clone(learner).fit(X, y).predict(X), atol=1e-12)
+    assert not hasattr(learner, "force_row_wise")
