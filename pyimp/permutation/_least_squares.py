@@ -38,19 +38,20 @@ def closed_form(
     X, Y, parts = table.numbers(ALL), np.reshape(refitter.y, (table.n_rows, -1)), []
     if Y.dtype.kind not in "biuf":
         return None
+    is_weighted = np.ptp(refitter.rows.weights) > 0
     for train, test in splits:
-        own, weights = X[train], refitter.rows.weights[train]
-        weights = weights if np.ptp(weights) else np.ones(len(train))
-        centre, level = weights @ own / weights.sum(), weights @ Y[train] / weights.sum()
+        own, weights = X.take(train, axis=0), refitter.rows.weights[train]
+        weights = weights if is_weighted and np.ptp(weights) else np.ones(len(train))
+        total, responses = weights.sum(), Y[train]
+        centre, level = weights @ own / total, weights @ responses / total
         penalty = alpha * own.var(axis=0) if before else np.full(len(centre), alpha)
         own -= centre
-        weighted = own.T * weights
-        inverse = _inverse(weighted @ own + np.diag(penalty), 1e-24 * weights.sum() * centre**2)
+        weighted = own.T * weights if is_weighted else own.T
+        inverse = _inverse(weighted @ own + np.diag(penalty), 1e-24 * total * centre**2)
         if inverse is None:
             return None
-        parts.append(
-            _left_out(X[test] - centre, inverse, inverse @ (weighted @ (Y[train] - level)), features) + level
-        )
+        coef = inverse @ (weighted @ (responses - level))
+        parts.append(_left_out(X[test] - centre, inverse, coef, features) + level)
     return np.concatenate(parts, axis=1)
 
 
@@ -75,4 +76,4 @@ def _left_out(
     for at, own in enumerate(features, 1):
         if len(own) > 1:
             taken[at] = inverse[:, own] @ np.linalg.solve(inverse[np.ix_(own, own)], coef[own])
-    return X @ (coef - taken)
+    return ((coef - taken).mT.reshape(-1, len(coef)) @ X.T).reshape(len(taken), -1, len(X)).mT

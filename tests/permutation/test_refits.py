@@ -364,14 +364,16 @@ def test_a_ratio_compares_losses(loss, intact):
     assert_allclose(table.ratio, (intact(result.baseline) + table.importance) / intact(result.baseline))
 
 
+@pytest.mark.parametrize("options", [{}, {"bootstrap": True, "oob_score": True, "n_jobs": 2}])
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesRegressor])
-def test_a_refitted_forest_is_the_one_that_its_own_fit_gives(kind):
+def test_a_refitted_forest_is_the_one_that_its_own_fit_gives(kind, options):
     X = np.random.default_rng(0).normal(size=(60, 3))
-    y, learner = (X[:, 0] > 0).astype(int), kind(5, max_depth=3, random_state=0)
+    y, learner = (X[:, 0] > 0).astype(int), kind(30, max_depth=3, random_state=0, **options)
     refitter, _ = Given(X, y).for_refits(learner, 0)
 
     refitted, plain = refitter.fit(np.arange(60)).source, clone(learner).fit(X, y)
 
+    assert getattr(refitted, "oob_score_", None) == getattr(plain, "oob_score_", None)
     assert type(refitted.estimator) is type(plain.estimator)
     for ours, theirs in zip(refitted.estimators_, plain.estimators_, strict=True):
         assert (type(ours), ours.get_params()) == (type(theirs), theirs.get_params())

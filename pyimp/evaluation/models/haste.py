@@ -2,23 +2,45 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from pyimp.evaluation.models.ensembles import is_exactly
 
 _FORESTS = ["RandomForestClassifier", "RandomForestRegressor", "ExtraTreesClassifier", "ExtraTreesRegressor"]
 
 
+class _Stream(threading.local):
+    def __init__(self) -> None:
+        self.state = np.random.RandomState()
+
+
 @functools.cache
-def _with_known_parameters(kind: Any) -> type:
-    """Return a kind of tree that does not inspect its signature, which a forest does five times a tree."""
+def _lean(kind: Any) -> type:
+    """Return a kind of tree that spares a forest five looks at its signature, and two new generators."""
     names = list(kind().get_params())
 
-    def get_params(self: Any, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
+    class Lean(kind):
+        def get_params(self, deep: bool = True) -> dict[str, Any]:
+            return {name: vars(self)[name] for name in names}
 
-    return type(kind.__name__, (kind,), {"get_params": get_params})
+        @property
+        def random_state(self) -> np.random.RandomState:
+            """What scikit-learn would make of the seed. It is done with each before it asks for the next."""
+            _STREAM.state.seed(vars(self)["random_state"])
+            return _STREAM.state
+
+        @random_state.setter
+        def random_state(self, seed: int | None) -> None:
+            self.__dict__["random_state"] = seed
+
+    return Lean
+
+
+_STREAM = _Stream()
 
 
 @contextlib.contextmanager
@@ -32,7 +54,7 @@ def hastened(learner: Any) -> Iterator[None]:
         yield
         return
     kind: Any = type(learner.estimator)
-    learner.estimator = _with_known_parameters(kind)()
+    learner.estimator = _lean(kind)()
     yield
     for tree in (learner.estimator, *learner.estimators_):
         tree.__class__ = kind

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyimp._runtime.kernels import dot, kernel, vector_kernel
 from pyimp.evaluation.models.data import ALL
+from pyimp.evaluation.models.evaluators import writable
 from pyimp.evaluation.response import Truth
 from pyimp.evaluation.significance.serial import is_time_series, long_run_variance, memory
 
@@ -208,9 +209,8 @@ class Tally:
 
     def add_rows(self, losses: np.ndarray, donors: np.ndarray, shuffles: slice, rows: slice) -> None:
         """Add losses of shape (n_shuffles, n_rows)."""
-        # Copies, because worker processes receive read-only arrays, for which the kernel would compile again.
-        intact, weights, strata = (
-            np.array(each[rows]) for each in (self.intact, self.design.truth.weights, self.design.strata)
+        intact, weights, strata = writable(
+            self.intact[rows], self.design.truth.weights[rows], self.design.strata[rows]
         )
         self.squares += _add_rises(
             losses,
@@ -235,16 +235,10 @@ class Tally:
         if design.n_units < 2:
             return Rise(self.by_class, by_row=by_row)
         parts = np.empty((1 + has_donors, len(weights)))
-        gave = design.donor_weights if has_donors else weights
-        variance, spread, skew = _spread(
-            self.sums,
-            self.squares,
-            n_repeats,
-            np.array(weights),
-            np.array(gave),
-            np.array(design.units),
-            parts,
+        weights, gave, units = writable(
+            weights, design.donor_weights if has_donors else weights, design.units
         )
+        variance, spread, skew = _spread(self.sums, self.squares, n_repeats, weights, gave, units, parts)
         count = max(2, design.n_events) if of_pairs else design.n_units
         variance, df, excess = variance * count / (count - 1), count - 1, 0.0
         # The same row can be predicted with other rounding in another stack, which is no evidence.
