@@ -220,7 +220,7 @@ def shift():
     return zip(labels, np.mean(rows, axis=0)[:, None], strict=True)
 
 
-def ranks(runs=600):
+def ranks(runs=3000):
     """How often the moderate signal's two main drivers come first and second, and the paired difference."""
     data = [(s, moderate_data(np.random.default_rng(1000 + s))) for s in range(runs)]
     ours, theirs = (

@@ -1,16 +1,19 @@
 """Oblivious trees, which ask one question on each level: only those that can change are asked again."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pyimp._runtime.kernels import inlined, lean_kernel, pick
-from pyimp.evaluation.models.data import Replacement, Table
+from pyimp.evaluation.models.data import ALL, Replacement, Table
 from pyimp.evaluation.models.evaluators import Head, Insider, Outputs, exact_step, writable
 
 _ROWS = 256  # Rows whose sums stay in the cache.
+_LEAST_STEPS = 64  # Fewer levels do not repay a staircase.
 _CELLS = 2**25  # Of the leaves and derived features of the rows in hand.
 
 
@@ -30,6 +33,20 @@ class Levels(NamedTuple):
     first_level: np.ndarray  # Of each tree, and one past the last.
     first_leaf: np.ndarray
     value: np.ndarray  # (n_outputs, n_leaves)
+
+
+class Steps(NamedTuple):
+    """The levels that ask about one feature, by their `borders`; those of each border stop at its `ends`.
+
+    As the feature passes a level's border, the bits of the leaf that are not `kept` go from `low` to `high`.
+    """
+
+    borders: np.ndarray  # Filled up with infinity.
+    ends: np.ndarray
+    tree: np.ndarray
+    kept: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
 @inlined
@@ -100,6 +117,52 @@ def _add_changes(
                         total[row] += value[moved[row]] - low[row]
 
 
+@inlined
+def _count_below(borders: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
+    """Count the sorted `borders`, one less than a power of two, that each value exceeds."""
+    for row in range(len(values)):
+        count, step = 0, (len(borders) + 1) >> 1
+        while step:
+            count += pick(values[row] > borders[np.uint32(count + step - 1)], step, 0)
+            step >>= 1
+        counts[row] = count
+
+
+@lean_kernel
+def _add_steps(
+    levels: Levels,
+    steps: Steps,
+    before: np.ndarray,
+    after: np.ndarray,
+    leaves: np.ndarray,
+    sums: np.ndarray,
+    work: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Add to the `sums` what trees change when one feature goes from `before` to `after`, (shuffles, rows).
+
+    A row's sum is a staircase in that feature. It is built once, and serves any number of shuffles.
+    """
+    stairs, counts = work
+    for start in range(0, leaves.shape[1], _ROWS):
+        stop = min(start + _ROWS, leaves.shape[1])
+        for output in range(len(sums)):
+            for place in range(len(steps.ends)):
+                total = stairs[place + 1]
+                for row in range(stop - start):
+                    total[row] = stairs[place, row]
+                for at in range(steps.ends[place - 1] if place else 0, steps.ends[place]):
+                    tree, kept, low, high = steps.tree[at], steps.kept[at], steps.low[at], steps.high[at]
+                    value, own = levels.value[output, levels.first_leaf[tree] :], leaves[tree, start:stop]
+                    for row in range(len(own)):
+                        total[row] += value[own[row] & kept | high] - value[own[row] & kept | low]
+            _count_below(steps.borders, before[start:stop], counts[0])
+            for shuffle in range(len(after)):
+                _count_below(steps.borders, after[shuffle, start:stop], counts[1])
+                total = sums[output, shuffle, start:stop]
+                for row in range(len(total)):
+                    total[row] += stairs[counts[1, row], row] - stairs[counts[0, row], row]
+
+
 class ObliviousEvaluator(Insider):
     """Evaluates a sum of oblivious trees, on features that are `derived` from the table's columns."""
 
@@ -131,38 +194,67 @@ class ObliviousEvaluator(Insider):
             start += each.size
         return features
 
-    def _intact(self, rows: slice) -> tuple[dict[int, np.ndarray], np.ndarray, np.ndarray]:
-        X = self.table.numbers(rows)
-        columns = dict(enumerate(np.ascontiguousarray(X.T)[:, None]))
-        features = self._features(np.ones(len(self.derived), dtype=bool), columns, (1, len(X)))
-        leaves, sums = (
-            np.zeros((self.n_trees, len(X)), dtype=np.uint16),
-            np.repeat(self.offset, len(X), axis=1),
+    def _descended(self, rows: slice) -> list[np.ndarray]:
+        """Return the columns, derived features, leaves and sums, each with the rows on its last axis."""
+        X = np.ascontiguousarray(self.table.numbers(rows).T)
+        is_wanted, count = np.ones(len(self.derived), dtype=bool), X.shape[1]
+        features = self._features(is_wanted, dict(enumerate(writable(*X[:, None]))), (1, count)).reshape(
+            -1, count
         )
-        _descend(Levels(*writable(*self.levels)), features.reshape(-1, len(X)), leaves, sums)
-        return columns, leaves, sums
+        leaves, sums = np.zeros((self.n_trees, count), dtype=np.uint16), np.repeat(self.offset, count, axis=1)
+        _descend(Levels(*writable(*self.levels)), features, leaves, sums)
+        return [X, features, leaves, sums]
+
+    @functools.cached_property
+    def _whole(self) -> list[np.ndarray]:
+        return self._descended(ALL)
+
+    def _intact(self, rows: slice) -> list[np.ndarray]:
+        if self.table.n_rows > self.capacity:
+            return self._descended(rows)
+        return writable(*(each[:, rows] for each in self._whole))
 
     def intact(self, rows: slice) -> Outputs:
-        return self.head(self._intact(rows)[2].T)
+        return self.head(self._intact(rows)[3].T.copy())
+
+    def _steps(self, chosen: np.ndarray) -> Steps:
+        """Return the steps of the `chosen` levels, which are all that their trees ask about one feature."""
+        chosen = chosen[np.lexsort((self.levels.border[chosen], self.tree[chosen]))]
+        tree, border = self.tree[chosen], self.levels.border[chosen]
+        bit = 1 << (chosen - self.levels.first_level[tree])
+        high = bit.cumsum() - (bit.cumsum() - bit)[tree.searchsorted(tree)]
+        masks = np.array([~high[tree.searchsorted(tree, "right") - 1], high - bit, high]).astype(np.uint16)
+        borders, counts = np.unique(border, return_counts=True)
+        filled, order = np.full(2 ** len(borders).bit_length() - 1, np.inf, np.float32), border.argsort()
+        filled[: len(borders)] = borders
+        return Steps(filled, counts.cumsum(), tree[order], *masks.take(order, axis=1))
 
     def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
-        (columns, leaves, intact), levels = self._intact(rows), Levels(*writable(*self.levels))
-        work = np.empty(_ROWS, np.uint16), np.empty(_ROWS), np.empty(_ROWS)
+        intact = self._intact(rows)
         for each in replacements:
-            is_changed, shape = self.reads[each.columns].any(axis=0), each.values.shape[1:]
-            features = self._features(
-                is_changed, columns | dict(zip(each.columns.tolist(), each.values, strict=True)), shape
-            )
-            is_changed = is_changed.repeat(self.sizes)
-            slots = np.where(is_changed, is_changed.cumsum() - 1, -1)[levels.feature]
-            sums = np.repeat(intact[:, None], shape[0], axis=1)
-            _add_changes(
-                levels,
-                np.flatnonzero(np.bincount(self.tree[slots >= 0])),
-                slots,
-                features,
-                leaves,
-                sums,
-                work,
-            )
-            yield self.head(sums.transpose(1, 2, 0))
+            _, n_shuffles, n_rows = each.values.shape
+            if len(each.columns) == 1 and len(np.unique(each.values[0, 0, :100])) < n_shuffles:
+                codes, values = pd.factorize(each.values.ravel(), use_na_sentinel=False)
+                if len(values) < n_shuffles:  # Each value is then tried once on all rows.
+                    sums = self._sums(intact, each.columns, values[None, :, None].repeat(n_rows, axis=2))
+                    yield self.head(sums.transpose(1, 2, 0)[codes.reshape(-1, n_rows), np.arange(n_rows)])
+                    continue
+            yield self.head(self._sums(intact, each.columns, each.values).transpose(1, 2, 0))
+
+    def _sums(self, intact: list[np.ndarray], columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Return the sums by output, shuffle and row, when some `columns` take other `values`."""
+        (X, before, leaves, sums), levels = intact, Levels(*writable(*self.levels))
+        given = dict(enumerate(X[:, None])) | dict(zip(columns.tolist(), writable(*values), strict=True))
+        after = self._features(is_changed := self.reads[columns].any(axis=0), given, values.shape[1:])
+        is_changed = is_changed.repeat(self.sizes)
+        slots = np.where(is_changed, is_changed.cumsum() - 1, -1)[levels.feature]
+        sums, asked = np.repeat(sums[:, None], values.shape[1], axis=1), np.flatnonzero(slots >= 0)
+        main = np.bincount(levels.feature[asked], minlength=1).argmax()
+        is_mixed = np.bincount(self.tree[asked], levels.feature[asked] != main, self.n_trees) > 0
+        if len(alone := asked[~is_mixed[self.tree[asked]]]) >= _LEAST_STEPS:
+            steps, asked = self._steps(alone), asked[is_mixed[self.tree[asked]]]
+            room = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((2, _ROWS), np.uint16)
+            _add_steps(levels, steps, before[main], after[slots[alone[0]]], leaves, sums, room)
+        work = np.empty(_ROWS, np.uint16), np.empty(_ROWS), np.empty(_ROWS)
+        _add_changes(levels, np.flatnonzero(np.bincount(self.tree[asked])), slots, after, leaves, sums, work)
+        return sums

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyimp._runtime.kernels import inlined, kernel, lean_kernel
+from pyimp._runtime.kernels import inlined, kernel, lean_kernel, pick
 from pyimp.evaluation.models.data import SparseTable, Table, as_table
 from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output, writable
 from pyimp.evaluation.models.oblivious import Derived, Levels, ObliviousEvaluator
@@ -26,6 +26,7 @@ _LEAST_PREDICTIONS = 2000
 _MULTIPLIER, _EMPTY = 0x4906BA494954CB65, np.uint64(2**64 - 1)  # Of its hash tables.
 _BORDERS, _BUCKETS, _COUNTER = 0, 1, 4  # Kinds of statistics. Those in between are means of the response.
 _GAPS_ARE_LARGE = 2
+_ITSELF, _EXCEEDS, _EQUALS = range(3)
 _BUCKET, *_KEY_TYPES = map(np.dtype, ["<u8,<u4", "<i4", "<i4,<f4", "<i4,<i4"])
 
 
@@ -68,6 +69,16 @@ class _Key(NamedTuple):
     def of(cls, base: _Record) -> "_Key":
         combination, parts = base.record(0), enumerate(_KEY_TYPES)
         return cls(base.number(1, "b"), *(tuple(combination.array(*each).tolist()) for each in parts))
+
+
+class _Term(NamedTuple):
+    """A term of a key's hash: a column, or how it compares with an `operand`, NaN counting as `gap`."""
+
+    column: int
+    kind: int
+    operand: float
+    gap: float
+    factor: np.uint64
 
 
 def convert(
@@ -184,23 +195,69 @@ def _statistics(
     )
     slots = _slots(keys, 8 << len(keys).bit_length())
 
-    def write(columns: Mapping[int, np.ndarray], out: np.ndarray) -> None:
-        parts: list[np.ndarray] = [columns[categories[each]].astype(np.int64) for each in key.categories]
-        parts += [
-            _single(columns[numbers[each][0]], numbers[each][1]) > border for each, border in key.borders
-        ]
-        parts += [columns[categories[each]] == value for each, value in key.values]
-        # Its hash is a polynomial in the parts. Those that are the same in all shuffles are added first.
-        terms = (
-            part * np.uint64(pow(_MULTIPLIER, len(parts) + 1 - at, 2**64)).view(np.int64)
-            for at, part in enumerate(parts)
-        )
-        hashes = np.asarray(sum(sorted(terms, key=len)))
-        own_slots, own_keys, own_values = writable(slots, keys, found)
-        _look_up(hashes.view(np.uint64).ravel(), own_slots, own_keys, own_values, out.reshape(len(out), -1))
+    parts = [(categories[each], _ITSELF, 0.0, 0.0) for each in key.categories]
+    parts += [(numbers[each][0], _EXCEEDS, border, numbers[each][1]) for each, border in key.borders]
+    parts += [(categories[each], _EQUALS, float(value), 0.0) for each, value in key.values]
+    # Its hash is a polynomial in the parts.
+    terms = [
+        _Term(*each, np.uint64(pow(_MULTIPLIER, len(parts) + 1 - at, 2**64))) for at, each in enumerate(parts)
+    ]
+    write = functools.partial(_write_statistics, terms, slots, keys, found)
+    return Derived([each.column for each in terms], len(priors), write)
 
-    read = [categories[each] for each in (*key.categories, *dict(key.values))]
-    return Derived(read + [numbers[each][0] for each, _ in key.borders], len(priors), write)
+
+def _write_statistics(
+    terms: list[_Term],
+    slots: np.ndarray,
+    keys: np.ndarray,
+    found: np.ndarray,
+    columns: Mapping[int, np.ndarray],
+    out: np.ndarray,
+) -> None:
+    """Look up each row's key. The terms that are the same in all shuffles are added first."""
+    hashes, (slots, keys, found) = np.zeros((1, out.shape[2]), np.uint64), writable(slots, keys, found)
+    *others, last = sorted(terms, key=lambda each: len(columns[each.column]))
+    for term in others:
+        hashes = _add_term(hashes, columns[term.column], term)
+    if last.kind == _EXCEEDS and len(hashes) == 1 and out.shape[1] > 2:  # All shuffles choose among two keys.
+        both = np.empty((len(out), 2, out.shape[2]), np.float32)
+        _look_up(
+            np.concatenate([hashes[0], hashes[0] + last.factor]),
+            slots,
+            keys,
+            found,
+            both.reshape(len(out), -1),
+        )
+        _choose(columns[last.column], last, both, out)
+    else:
+        hashes = _add_term(hashes, columns[last.column], last)
+        _look_up(hashes.ravel(), slots, keys, found, out.reshape(len(out), -1))
+
+
+@inlined
+def _holds(term: _Term, value: float) -> Any:
+    single = np.float32(value) if value == value else term.gap
+    return value == term.operand if term.kind == _EQUALS else single > term.operand
+
+
+@lean_kernel
+def _choose(values: np.ndarray, term: _Term, both: np.ndarray, out: np.ndarray) -> None:
+    for each in range(len(out)):
+        for shuffle in range(len(values)):
+            for row in range(values.shape[1]):
+                holds = _holds(term, values[shuffle, row])
+                out[each, shuffle, row] = pick(holds, both[each, 1, row], both[each, 0, row])
+
+
+@kernel
+def _add_term(hashes: np.ndarray, values: np.ndarray, term: _Term) -> np.ndarray:
+    out = np.empty(values.shape, np.uint64)
+    for shuffle in range(len(values)):
+        old, new, own = hashes[shuffle % len(hashes)], out[shuffle], values[shuffle]
+        for row in range(len(own)):
+            part = np.int64(own[row]) if term.kind == _ITSELF else np.int64(_holds(term, own[row]))
+            new[row] = old[row] + np.uint64(part) * term.factor
+    return out
 
 
 @inlined
