@@ -1,9 +1,8 @@
 """Oblivious trees, which ask one question on each level: only those that can change are asked again."""
 
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,12 +16,16 @@ _LEAST_STEPS = 64  # Fewer levels do not repay a staircase.
 _CELLS = 2**25  # Of the leaves and derived features of the rows in hand.
 
 
-class Derived(NamedTuple):
-    """So many features, which `write` computes from the values of some columns into its second argument."""
+class Derived(Protocol):
+    """The features that the trees ask about, each computed from some of the table's columns."""
 
-    columns: Sequence[int]
-    size: int
-    write: Callable[[Mapping[int, np.ndarray], np.ndarray], object]
+    def reads(self, n_columns: int) -> np.ndarray:
+        """Mark the columns of each feature, in an array of shape (n_columns, n_features)."""
+
+    def derive(
+        self, wanted: np.ndarray, X: np.ndarray, columns: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """Return the `wanted` features by shuffle and row, when some `columns` of X' take other `values`."""
 
 
 class Levels(NamedTuple):
@@ -69,6 +72,24 @@ def _descend(levels: Levels, features: np.ndarray, leaves: np.ndarray, sums: np.
                 total[row] += value[own[row]]
 
 
+@inlined
+def _add_choices(
+    first: np.ndarray,
+    second: np.ndarray,
+    borders: tuple[float, float],
+    changes: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """Add to each row one of its four `changes`, by whether two features exceed their borders."""
+    for row in range(len(total)):
+        exceeds = first[row] > borders[0]
+        low, high = (
+            pick(exceeds, changes[1, row], changes[0, row]),
+            pick(exceeds, changes[3, row], changes[2, row]),
+        )
+        total[row] += pick(second[row] > borders[1], high, low)
+
+
 @lean_kernel
 def _add_changes(
     levels: Levels,
@@ -77,44 +98,56 @@ def _add_changes(
     features: np.ndarray,
     leaves: np.ndarray,
     sums: np.ndarray,
-    work: tuple[np.ndarray, np.ndarray, np.ndarray],
+    work: tuple[np.ndarray, np.ndarray],
 ) -> None:
     """Add to the `sums`, by output, shuffle and row, what other `features` change in some `trees`.
 
-    A level's `slots` entry is the place of its feature among those, or -1. Most trees have one such level, so
-    that all shuffles of a row choose between two leaves.
+    A level's `slots` entry is the place of its feature among those, or -1. Most trees have one or two such
+    levels, so that all shuffles of a row choose among a few leaves.
     """
-    moved, low, high = work
+    moved, changes = work
     for start in range(0, leaves.shape[1], _ROWS):
         stop = min(start + _ROWS, leaves.shape[1])
         for tree in trees:
-            first, own, count, last = levels.first_level[tree], leaves[tree, start:stop], 0, 0
-            for level in range(first, levels.first_level[tree + 1]):
+            top, own, count, first, last = levels.first_level[tree], leaves[tree, start:stop], 0, 0, 0
+            for level in range(top, levels.first_level[tree + 1]):
                 if slots[level] >= 0:
-                    count, last = count + 1, level
+                    count, first, last = count + 1, first if count else level, level
+            one, two = np.uint16(1 << (first - top)), np.uint16(1 << (last - top))
             for output in range(len(sums)):
-                value, bit = levels.value[output, levels.first_leaf[tree] :], np.uint16(1 << (last - first))
+                value, kept = levels.value[output, levels.first_leaf[tree] :], np.uint16(~(one | two))
                 for row in range(len(own)):
-                    low[row] = value[own[row]]
-                if count == 1:
-                    for row in range(len(own)):
-                        change = value[own[row] ^ bit] - low[row]
-                        low[row], high[row] = change * (own[row] & bit != 0), change * (own[row] & bit == 0)
-                for shuffle in range(sums.shape[1]):
-                    total = sums[output, shuffle, start:stop]
-                    if count == 1:
-                        values, border = features[slots[last], shuffle, start:stop], levels.border[last]
-                        for row in range(len(own)):
-                            total[row] += pick(values[row] > border, high[row], low[row])
+                    before, rest = value[own[row]], own[row] & kept
+                    if count > 2:
+                        changes[0, row] = before
                         continue
-                    for row in range(len(own)):
-                        moved[row] = own[row]
-                    for level in range(first, last + 1):
-                        if slots[level] >= 0:
-                            values = features[slots[level], shuffle, start:stop]
-                            _answer(values, levels.border[level], level - first, moved[: len(own)])
-                    for row in range(len(own)):
-                        total[row] += value[moved[row]] - low[row]
+                    changes[0, row], changes[3, row] = value[rest] - before, value[rest | one | two] - before
+                    if count == 2:
+                        changes[1, row], changes[2, row] = (
+                            value[rest | one] - before,
+                            value[rest | two] - before,
+                        )
+                for shuffle in range(sums.shape[1]):
+                    total, values = (
+                        sums[output, shuffle, start:stop],
+                        features[slots[last], shuffle, start:stop],
+                    )
+                    border = levels.border[last]
+                    if count == 1:
+                        for row in range(len(own)):
+                            total[row] += pick(values[row] > border, changes[3, row], changes[0, row])
+                    elif count == 2:
+                        others = features[slots[first], shuffle, start:stop]
+                        _add_choices(others, values, (levels.border[first], border), changes, total)
+                    else:
+                        for row in range(len(own)):
+                            moved[row] = own[row]
+                        for level in range(first, last + 1):
+                            if slots[level] >= 0:
+                                values = features[slots[level], shuffle, start:stop]
+                                _answer(values, levels.border[level], level - top, moved[: len(own)])
+                        for row in range(len(own)):
+                            total[row] += value[moved[row]] - changes[0, row]
 
 
 @inlined
@@ -169,10 +202,10 @@ class ObliviousEvaluator(Insider):
     name = "trees"
 
     def __init__(
-        self, levels: Levels, offset: np.ndarray, derived: Sequence[Derived], head: Head, table: Table
+        self, levels: Levels, offset: np.ndarray, derived: Derived, head: Head, table: Table
     ) -> None:
         self.derived, self.head, self.table = derived, head, table
-        self.n_trees, self.sizes = len(levels.first_leaf), np.array([each.size for each in derived])
+        self.n_trees = len(levels.first_leaf)
         peak = np.abs(levels.value).max(axis=1)
         step = exact_step(2 * self.n_trees * peak + np.abs(offset))[:, None]
         self.levels, self.offset = (
@@ -180,27 +213,14 @@ class ObliviousEvaluator(Insider):
             np.rint(offset[:, None] / step) * step,
         )
         self.tree = np.repeat(np.arange(self.n_trees), np.diff(levels.first_level))
-        self.reads = np.zeros((table.n_columns, len(derived)), dtype=bool)
-        for at, each in enumerate(derived):
-            self.reads[each.columns, at] = True
-        self.capacity = max(512, min(2**16, _CELLS // (self.n_trees + int(self.sizes.sum()))))
-
-    def _features(
-        self, is_wanted: np.ndarray, columns: Mapping[int, np.ndarray], shape: tuple[int, ...]
-    ) -> np.ndarray:
-        features, start = np.empty((self.sizes @ is_wanted, *shape), dtype=np.float32), 0
-        for each in itertools.compress(self.derived, is_wanted):
-            each.write(columns, features[start : start + each.size])
-            start += each.size
-        return features
+        self.reads = derived.reads(table.n_columns)
+        self.capacity = max(512, min(2**16, _CELLS // (self.n_trees + self.reads.shape[1])))
 
     def _descended(self, rows: slice) -> list[np.ndarray]:
         """Return the columns, derived features, leaves and sums, each with the rows on its last axis."""
         X = np.ascontiguousarray(self.table.numbers(rows).T)
-        is_wanted, count = np.ones(len(self.derived), dtype=bool), X.shape[1]
-        features = self._features(is_wanted, dict(enumerate(writable(*X[:, None]))), (1, count)).reshape(
-            -1, count
-        )
+        wanted, count = np.arange(self.reads.shape[1]), X.shape[1]
+        features = self.derived.derive(wanted, X, wanted[:0], np.empty((0, 1, count))).reshape(-1, count)
         leaves, sums = np.zeros((self.n_trees, count), dtype=np.uint16), np.repeat(self.offset, count, axis=1)
         _descend(Levels(*writable(*self.levels)), features, leaves, sums)
         return [X, features, leaves, sums]
@@ -244,9 +264,8 @@ class ObliviousEvaluator(Insider):
     def _sums(self, intact: list[np.ndarray], columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return the sums by output, shuffle and row, when some `columns` take other `values`."""
         (X, before, leaves, sums), levels = intact, Levels(*writable(*self.levels))
-        given = dict(enumerate(X[:, None])) | dict(zip(columns.tolist(), writable(*values), strict=True))
-        after = self._features(is_changed := self.reads[columns].any(axis=0), given, values.shape[1:])
-        is_changed = is_changed.repeat(self.sizes)
+        is_changed = self.reads[columns].any(axis=0)
+        after = self.derived.derive(np.flatnonzero(is_changed), X, columns, values)
         slots = np.where(is_changed, is_changed.cumsum() - 1, -1)[levels.feature]
         sums, asked = np.repeat(sums[:, None], values.shape[1], axis=1), np.flatnonzero(slots >= 0)
         main = np.bincount(levels.feature[asked], minlength=1).argmax()
@@ -255,6 +274,6 @@ class ObliviousEvaluator(Insider):
             steps, asked = self._steps(alone), asked[is_mixed[self.tree[asked]]]
             room = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((2, _ROWS), np.uint16)
             _add_steps(levels, steps, before[main], after[slots[alone[0]]], leaves, sums, room)
-        work = np.empty(_ROWS, np.uint16), np.empty(_ROWS), np.empty(_ROWS)
+        work = np.empty(_ROWS, np.uint16), np.empty((4, _ROWS))
         _add_changes(levels, np.flatnonzero(np.bincount(self.tree[asked])), slots, after, leaves, sums, work)
         return sums

@@ -3,30 +3,35 @@
 The form is a FlatBuffer of the trees, followed by one for each table of target statistics.
 """
 
-import collections
 import functools
 import json
 import struct
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pyimp._runtime.kernels import inlined, kernel, lean_kernel, pick
+from pyimp.evaluation.models._libraries._catboost_features import (
+    EQUALS,
+    EXCEEDS,
+    ITSELF,
+    TERM,
+    Features,
+    slots_of,
+)
 from pyimp.evaluation.models.data import SparseTable, Table, as_table
-from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output, writable
-from pyimp.evaluation.models.oblivious import Derived, Levels, ObliviousEvaluator
+from pyimp.evaluation.models.evaluators import Head, Insider, Link, Output
+from pyimp.evaluation.models.oblivious import Levels, ObliviousEvaluator
 from pyimp.evaluation.models.pipelines import behind_encoding
 
 _LEAST_PREDICTIONS = 2000
 _MULTIPLIER, _EMPTY = 0x4906BA494954CB65, np.uint64(2**64 - 1)  # Of its hash tables.
 _BORDERS, _BUCKETS, _COUNTER = 0, 1, 4  # Kinds of statistics. Those in between are means of the response.
 _GAPS_ARE_LARGE = 2
-_ITSELF, _EXCEEDS, _EQUALS = range(3)
 _BUCKET, *_KEY_TYPES = map(np.dtype, ["<u8,<u4", "<i4", "<i4,<f4", "<i4,<i4"])
 
 
@@ -70,15 +75,12 @@ class _Key(NamedTuple):
         combination, parts = base.record(0), enumerate(_KEY_TYPES)
         return cls(base.number(1, "b"), *(tuple(combination.array(*each).tolist()) for each in parts))
 
-
-class _Term(NamedTuple):
-    """A term of a key's hash: a column, or how it compares with an `operand`, NaN counting as `gap`."""
-
-    column: int
-    kind: int
-    operand: float
-    gap: float
-    factor: np.uint64
+    def terms(self, categories: dict[int, int], numbers: dict[int, tuple[int, float]]) -> list[Any]:
+        """Return the terms of its hash, given the columns of categories, and of numbers with their gaps."""
+        parts: list[Any] = [(categories[each], ITSELF, 0, 0) for each in self.categories]
+        parts += [(numbers[each][0], EXCEEDS, border, numbers[each][1]) for each, border in self.borders]
+        parts += [(categories[each], EQUALS, value, 0) for each, value in self.values]
+        return [(*each, pow(_MULTIPLIER, len(parts) + 1 - at, 2**64)) for at, each in enumerate(parts)]
 
 
 def convert(
@@ -105,38 +107,59 @@ def convert(
         return None
 
 
-def _read(data: bytes) -> tuple[Levels, list[Derived]]:
+def _read(data: bytes) -> tuple[Levels, Features]:
     """Return the levels and the features. A split is a place among the borders of all features in turn."""
     trees = _Record(data, 8).record(1)
     if len(trees.array(10, "<u4")):
         raise ValueError("The trees are not symmetric.")
     categories = {each.number(0, "i", -1): each.number(1, "i", -1) for each in trees.records(4)}
-    numbers, derived, borders = {}, [], []
+    numbers, terms, borders = {}, [], []
     for each in trees.records(5):
         column, gap = each.number(2, "i", -1), np.inf if each.number(5, "b") == _GAPS_ARE_LARGE else -np.inf
         numbers[each.number(1, "i", -1)] = column, gap
-        derived.append(Derived([column], 1, functools.partial(_write_number, column, gap)))
+        terms.append([(column, ITSELF, 0, gap, 0)])
         borders.append(each.array(3, "<f4"))
     for each in trees.records(6):
-        column, values = categories[each.number(0, "i", -1)], each.array(1, "<i4")
-        derived.append(Derived([column], len(values), functools.partial(_write_flags, column, values)))
-        borders += [np.array([0.5])] * len(values)
-    statistics = collections.defaultdict(list)
+        for value in each.array(1, "<i4").tolist():
+            terms.append([(categories[each.number(0, "i", -1)], EQUALS, value, 0, 0)])
+            borders.append(np.array([0.5]))
+    tables = {_Key.of(each.record(0)): each for each in _tables(data)} if trees.records(7) else {}
+    numbered = {key: number for number, key in enumerate(tables)}
+    entries = [_entries(key, each) for key, each in tables.items()]
+    table, values = [-1] * len(terms), [np.empty(0)] * len(terms)
     for each in trees.records(7):
-        statistics[_Key.of(each.record(0).record(0))].append((len(borders), each.record(0)))
+        prior = each.record(0)
+        key = _Key.of(prior.record(0))
+        table.append(numbered[key])
+        terms.append(key.terms(categories, numbers))
+        values.append(_statistic(key, tables[key], entries[table[-1]][1], prior))
         borders.append(each.array(1, "<f4"))
-    order = list(range(sum(each.size for each in derived)))
-    tables = {_Key.of(each.record(0)): each for each in _tables(data)} if statistics else {}
-    for key, own in statistics.items():
-        order += [place for place, _ in own]
-        derived.append(_statistics(key, tables[key], [each for _, each in own], categories, numbers))
+    keys, first_key = (
+        np.concatenate([np.empty(0, np.uint64), *(each for each, _ in entries)]),
+        _starts(each for each, _ in entries),
+    )
+    features = Features(
+        np.array([term for own in terms for term in own], TERM),
+        _starts(terms),
+        np.array(table),
+        _starts(values),
+        np.concatenate(values, dtype=np.float32),
+        first_key,
+        keys,
+        slots_of(keys, first_key),
+    )
     splits, depths = trees.array(1, "<i4"), trees.array(2, "<i4").astype(np.int64)
-    feature = np.repeat(np.argsort(order), list(map(len, borders)))
+    feature, border = (
+        np.repeat(np.arange(len(borders)), np.diff(_starts(borders))),
+        np.concatenate(borders, dtype=np.float32),
+    )
     value = trees.array(8, "<f8").reshape(np.sum(2**depths), -1).T.copy()
-    border = np.concatenate(borders).astype(np.float32)
-    return Levels(
-        feature[splits], border[splits], np.cumsum([0, *depths]), np.cumsum(2**depths) - 2**depths, value
-    ), derived
+    first_level, first_leaf = np.cumsum([0, *depths]), np.cumsum(2**depths) - 2**depths
+    return Levels(feature[splits], border[splits], first_level, first_leaf, value), features
+
+
+def _starts(runs: Iterable[Sized]) -> np.ndarray:
+    return np.cumsum([0, *map(len, runs)])
 
 
 def _tables(data: bytes) -> Iterator[_Record]:
@@ -147,147 +170,27 @@ def _tables(data: bytes) -> Iterator[_Record]:
         at += 4 + struct.unpack_from("<I", data, at)[0]
 
 
-def _single(values: np.ndarray, gap: float) -> np.ndarray:
-    values = values.astype(np.float32)
-    return np.where(np.isnan(values), gap, values) if gap > 0 else values  # NaN exceeds no border.
+def _entries(key: _Key, table: _Record) -> tuple[np.ndarray, np.ndarray]:
+    """Return a table's keys, and a row of counts for each. A last entry serves for unseen keys."""
+    buckets = table.array(1, "u1").view(_BUCKET)
+    width = 1 if key.kind >= _COUNTER else table.number(4, "i") if key.kind <= _BUCKETS else 2
+    used = buckets["f0"] != _EMPTY
+    counts = table.array(2, "u1").view("<i4").reshape(-1, width)[buckets["f1"][used]]
+    return np.concatenate([buckets["f0"][used], [_EMPTY]]), np.concatenate([counts, 0 * counts[:1]])
 
 
-def _write_number(column: int, gap: float, columns: Mapping[int, np.ndarray], out: np.ndarray) -> None:
-    out[0] = _single(columns[column], gap)
-
-
-def _write_flags(column: int, values: np.ndarray, columns: Mapping[int, np.ndarray], out: np.ndarray) -> None:
-    np.equal(values[:, None, None], columns[column], out=out)
-
-
-def _statistics(
-    key: _Key,
-    table: _Record,
-    priors: list[_Record],
-    categories: dict[int, int],
-    numbers: dict[int, tuple[int, float]],
-) -> Derived:
-    """Return the features that one table gives under several priors. A last entry serves for unseen keys."""
-    buckets, width = table.array(1, "u1").view(_BUCKET), 1 if key.kind >= _COUNTER else table.number(4, "i")
-    counts = (
-        table.array(2, "u1")
-        .view("<i4")
-        .reshape(-1, width if key.kind <= _BUCKETS or key.kind >= _COUNTER else 2)
-    )
-    counts, values = np.vstack([counts, 0 * counts[:1]]), []
-    for prior in priors:
-        cut = prior.number(1, "i")
-        if key.kind >= _COUNTER:
-            part, whole = counts[:, 0], table.number(3, "i")
-        elif key.kind > _BUCKETS:
-            part, whole = counts[:, 0].view(np.float32), counts[:, 1]
-        else:
-            part, whole = (
-                counts[:, cut + 1 :].sum(axis=1) if key.kind == _BORDERS else counts[:, cut],
-                counts.sum(axis=1),
-            )
-        share = (np.float32(part) + prior.number(2, "f")) / (np.float32(whole) + prior.number(3, "f", 1))
-        values.append((share + prior.number(4, "f")) * prior.number(5, "f", 1))
-    buckets = buckets[buckets["f0"] != _EMPTY]
-    keys, found = (
-        np.append(buckets["f0"], _EMPTY),
-        np.array(values, np.float32).T[np.append(buckets["f1"], len(counts) - 1)],
-    )
-    slots = _slots(keys, 8 << len(keys).bit_length())
-
-    parts = [(categories[each], _ITSELF, 0.0, 0.0) for each in key.categories]
-    parts += [(numbers[each][0], _EXCEEDS, border, numbers[each][1]) for each, border in key.borders]
-    parts += [(categories[each], _EQUALS, float(value), 0.0) for each, value in key.values]
-    # Its hash is a polynomial in the parts.
-    terms = [
-        _Term(*each, np.uint64(pow(_MULTIPLIER, len(parts) + 1 - at, 2**64))) for at, each in enumerate(parts)
-    ]
-    write = functools.partial(_write_statistics, terms, slots, keys, found)
-    return Derived([each.column for each in terms], len(priors), write)
-
-
-def _write_statistics(
-    terms: list[_Term],
-    slots: np.ndarray,
-    keys: np.ndarray,
-    found: np.ndarray,
-    columns: Mapping[int, np.ndarray],
-    out: np.ndarray,
-) -> None:
-    """Look up each row's key. The terms that are the same in all shuffles are added first."""
-    hashes, (slots, keys, found) = np.zeros((1, out.shape[2]), np.uint64), writable(slots, keys, found)
-    *others, last = sorted(terms, key=lambda each: len(columns[each.column]))
-    for term in others:
-        hashes = _add_term(hashes, columns[term.column], term)
-    if last.kind == _EXCEEDS and len(hashes) == 1 and out.shape[1] > 2:  # All shuffles choose among two keys.
-        both = np.empty((len(out), 2, out.shape[2]), np.float32)
-        _look_up(
-            np.concatenate([hashes[0], hashes[0] + last.factor]),
-            slots,
-            keys,
-            found,
-            both.reshape(len(out), -1),
-        )
-        _choose(columns[last.column], last, both, out)
+def _statistic(key: _Key, table: _Record, counts: np.ndarray, prior: _Record) -> np.ndarray:
+    """Return the feature that each row of a table's counts gives under a prior."""
+    cut = prior.number(1, "i")
+    if key.kind >= _COUNTER:
+        part, whole = counts[:, 0], table.number(3, "i")
+    elif key.kind > _BUCKETS:
+        part, whole = counts[:, 0].view(np.float32), counts[:, 1]
     else:
-        hashes = _add_term(hashes, columns[last.column], last)
-        _look_up(hashes.ravel(), slots, keys, found, out.reshape(len(out), -1))
-
-
-@inlined
-def _holds(term: _Term, value: float) -> Any:
-    single = np.float32(value) if value == value else term.gap
-    return value == term.operand if term.kind == _EQUALS else single > term.operand
-
-
-@lean_kernel
-def _choose(values: np.ndarray, term: _Term, both: np.ndarray, out: np.ndarray) -> None:
-    for each in range(len(out)):
-        for shuffle in range(len(values)):
-            for row in range(values.shape[1]):
-                holds = _holds(term, values[shuffle, row])
-                out[each, shuffle, row] = pick(holds, both[each, 1, row], both[each, 0, row])
-
-
-@kernel
-def _add_term(hashes: np.ndarray, values: np.ndarray, term: _Term) -> np.ndarray:
-    out = np.empty(values.shape, np.uint64)
-    for shuffle in range(len(values)):
-        old, new, own = hashes[shuffle % len(hashes)], out[shuffle], values[shuffle]
-        for row in range(len(own)):
-            part = np.int64(own[row]) if term.kind == _ITSELF else np.int64(_holds(term, own[row]))
-            new[row] = old[row] + np.uint64(part) * term.factor
-    return out
-
-
-@inlined
-def _search(wanted: int, slots: np.ndarray, keys: np.ndarray) -> np.uint32:
-    """Return the slot that points to the `wanted` key or, being free, to the last."""
-    mask = np.uint32(len(slots) - 1)
-    at = np.uint32(wanted >> np.uint64(32)) & mask
-    while (keys[slots[at]] != wanted) & (slots[at] != len(keys) - 1):
-        at = np.uint32(at + 1) & mask
-    return at
-
-
-@kernel
-def _slots(keys: np.ndarray, size: int) -> np.ndarray:
-    """Return a hash table far emptier than CatBoost's own, so that a search seldom takes a second step."""
-    slots = np.full(size, len(keys) - 1, np.uint32)
-    for place in range(len(keys) - 1):
-        slots[_search(keys[place], slots, keys)] = place
-    return slots
-
-
-@lean_kernel
-def _look_up(
-    hashes: np.ndarray, slots: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray
-) -> None:
-    for place in range(len(hashes)):
-        hashes[place] = slots[_search(hashes[place], slots, keys)]
-    for each in range(len(out)):
-        for place in range(len(hashes)):
-            out[each, place] = values[hashes[place], each]
+        part = counts[:, cut + 1 :].sum(axis=1) if key.kind == _BORDERS else counts[:, cut]
+        whole = counts.sum(axis=1)
+    share = (np.float32(part) + prior.number(2, "f")) / (np.float32(whole) + prior.number(3, "f", 1))
+    return np.asarray((share + prior.number(4, "f")) * prior.number(5, "f", 1))
 
 
 def _encoded(model: Any, hashes: dict[str, int], data: Any) -> np.ndarray:
