@@ -105,29 +105,34 @@ class Complete(Problem):
         return *sweep_complete(self._data, self.total, self.modes, factors, last, self.bases), last.bases
 
     def compressed(self, pilot: Callable[[], Starts]) -> Problem:
-        core, bases = compress(self.X, self.modes[0].rank)
-        return Complete(core, self.modes, self.total, bases) if bases else self
+        splines = {m: mode.span for m, mode in enumerate(self.modes[:-1]) if mode.span is not None}
+        core, bases = compress(self.X, self.modes[0].rank, given=splines)
+        small = Complete(core, self.modes, self.total, bases) if bases else self
+        small.lossless = bases.keys() == splines.keys()
+        return small
 
 
 def compress(
-    X: np.ndarray, rank: int, uses: int = 1, read: Callable[[np.ndarray], Blocks] = blocks
+    X: np.ndarray,
+    rank: int,
+    uses: int = 1,
+    read: Callable[[np.ndarray], Blocks] = blocks,
+    given: dict[int, np.ndarray] | None = None,
 ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
     """Return the core of `X` on the leading singular vectors of the modes that repay it, and these.
 
     It keeps 2R + 2 of them, as R alone can miss the optimum. A cell costs a sweep `uses` times what it
-    costs Parafac's. `read` gives the blocks of `X`.
+    costs Parafac's. `read` gives the blocks of `X`. Some modes may be `given` a basis.
     """
-    kept, core, bases = 2 * rank + 2, X, {}
+    kept, core, bases = 2 * rank + 2, X, dict(given or {})
     for m in reversed(range(X.ndim - 1)):
-        shape, scatter = core.shape[1:], 0
-        if uses * X.size < COMPRESS_FROM or not 1.5 * kept <= shape[m] <= LONGEST_COMPRESSED:
+        shape, after = core.shape[1:], math.prod(core.shape[m + 2 :])
+        if m not in bases and uses * X.size >= COMPRESS_FROM and 1.5 * kept <= shape[m] <= LONGEST_COMPRESSED:
+            fibres = (block.reshape(-1, shape[m], after).mT.reshape(-1, shape[m]) for _, block in read(core))
+            bases[m] = np.linalg.eigh(sum(each.T @ each for each in fibres))[1][:, -kept:].copy()
+        if (basis := bases.get(m)) is None:
             continue
-        after = math.prod(shape[m + 1 :])
-        for _, block in read(core):
-            fibres = block.reshape(-1, shape[m], after).mT.reshape(-1, shape[m])
-            scatter = scatter + fibres.T @ fibres
-        bases[m] = basis = np.linalg.eigh(scatter)[1][:, -kept:].copy()
-        smaller = np.empty((len(core), *shape[:m], kept, *shape[m + 1 :]))
+        smaller = np.empty((len(core), *shape[:m], basis.shape[1], *shape[m + 1 :]))
         for rows, block in read(core):
             sheets = block.reshape(-1, shape[m], after)
             reduced = basis.T @ sheets if after > 1 else sheets[..., 0] @ basis

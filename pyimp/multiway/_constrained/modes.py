@@ -111,6 +111,11 @@ class Mode:
         """The number of coefficients of one component."""
         return self.shapes[0].dimension if self.shaped and not self.labelled else self.size
 
+    @property
+    def span(self) -> np.ndarray | None:
+        """An orthonormal basis of all the curves that the weights may take, if it is small."""
+        return self.shapes[0].basis if 1.5 * self.dimension <= self.size else None
+
     def first_weights(self, source: RandomSource) -> np.ndarray:
         """Return the (R, levels) weights that a start begins with, drawing only if none are given."""
         given = self.start if self.fixed is None else self.fixed
@@ -172,7 +177,8 @@ class Mode:
     def _backfit(self, gram: np.ndarray, cross: np.ndarray, weights: np.ndarray, passes: int) -> np.ndarray:
         """Fit each component in turn to what the others leave."""
         sizes = gram.diagonal(axis1=1, axis2=2)[..., None]
-        others, cross = divide(gram, sizes) * self._off_diagonal, divide(cross, sizes)
+        sizes = np.where(sizes > 0, sizes, np.inf)
+        others, cross = gram / sizes * self._off_diagonal, cross / sizes
         # Where R backfits too, its stopping rule is used; elsewhere it finds the exact optimum.
         tol = 1e-10 if "U" in self.parts or self.labelled else 1e-24
         rows, moving = weights.copy(), np.arange(len(weights))
