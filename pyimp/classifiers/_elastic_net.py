@@ -6,6 +6,7 @@ only the second is scored, and the first has the score 0.
 
 import numpy as np
 
+from pyimp._runtime.cholesky import factorise, solve
 from pyimp._runtime.kernels import vector_kernel, vector_subroutine
 from pyimp._runtime.memory import check_memory
 from pyimp.classifiers._base import with_ones
@@ -136,26 +137,6 @@ def _fill_hessian(design: np.ndarray, weights: np.ndarray, prob: np.ndarray, hes
                     hessian[left + b, top + a] = hessian[left + a, top + b] = total
 
 
-@vector_subroutine
-def _solve_in_place(matrix: np.ndarray, vector: np.ndarray, size: np.int64) -> None:
-    """Solve the leading `size` equations by Cholesky's method, from the lower triangle."""
-    for a in range(size):
-        for b in range(a + 1):
-            rest = matrix[a, b]
-            for c in range(b):
-                rest -= matrix[a, c] * matrix[b, c]
-            if b < a:
-                matrix[a, b] = rest / matrix[b, b]
-                vector[a] -= matrix[a, b] * vector[b]
-            else:
-                matrix[a, a] = np.sqrt(rest + DAMPING * matrix[a, a])
-        vector[a] /= matrix[a, a]
-    for a in range(size - 1, -1, -1):
-        vector[a] /= matrix[a, a]
-        for b in range(a):
-            vector[b] -= matrix[a, b] * vector[a]
-
-
 @vector_kernel
 def minimise_quadratic(
     hessian: np.ndarray, slope: np.ndarray, lasso: np.ndarray, ridge: np.ndarray, coef: np.ndarray
@@ -191,7 +172,8 @@ def minimise_quadratic(
                     system[count, b] = hessian[a, active[b]]
                 system[count, count] += ridge[a]
                 count += 1
-        _solve_in_place(system, step, count)
+        factorise(system, count, DAMPING)
+        solve(system, step, count)
         reach, blocked = 1.0, -1
         for place in range(count):
             a = active[place]

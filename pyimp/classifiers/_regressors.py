@@ -292,7 +292,7 @@ class RFRegressor(_TreeRegressor):
         seed = random_source(self.random_state).seed()
         self.trees_ = regression_forest(
             X, y[:, None], n_trees=settings["ntree"], node_size=settings["nodesize"], seed=seed
-        )[0]
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -213,8 +213,11 @@ class _Ledger:
         self.resamples = any(isinstance(loss, SampleLoss) and not loss.is_table for loss in job.losses)
         self.kept: list[Predicted] = []
 
-    def add(self, predicted: Predicted, shared: np.ndarray, shuffles: slice, span: slice) -> None:
+    def add(
+        self, outputs: Outputs, donors: np.ndarray, shared: np.ndarray, shuffles: slice, span: slice
+    ) -> None:
         """Note the losses of some shuffles on some rows."""
+        predicted = Predicted(outputs, len(donors), _data(self.job, self.sampler, donors))
         for loss, tally in zip(self.job.losses, self.tallies, strict=True):
             losses = judged(loss, predicted, self.job.design.truth, span)
             if self.stand_in:
@@ -256,18 +259,32 @@ class _Ledger:
 
 
 def _run(job: Job, plan: _Plan, intact: _Intact, features: Sequence[np.ndarray]) -> list[Measured]:
-    samplers = [job.sampler(columns) for columns in features]
+    samplers, n_repeats = [job.sampler(columns) for columns in features], len(job.design.donors)
+    is_whole = plan.rows == job.table.n_rows and plan.shuffles == n_repeats < MAX_SHUFFLES
+    if is_whole and samplers[0].stand_in and samplers[0].donors is not None and not job.evaluator.by_copy:
+        return list(_run_at_once(job, plan, intact, samplers))
     ledgers = [
         _Ledger(job, intact, *each) for each in zip(samplers, _stand_ins(job, plan, samplers), strict=True)
     ]
-    for shuffles in chunks(len(job.design.donors), plan.shuffles):
+    for shuffles in chunks(n_repeats, plan.shuffles):
         for span in chunks(job.table.n_rows, plan.span):
             shared = job.design.donors[shuffles, span].astype(np.int64)
             donors = [shared if each.donors is None else each.donors[shuffles, span] for each in samplers]
             for ledger, own, outputs in zip(
                 ledgers, donors, _predicted(job, plan, samplers, donors, span), strict=True
             ):
-                ledger.add(
-                    Predicted(outputs, len(own), _data(job, ledger.sampler, own)), shared, shuffles, span
-                )
+                ledger.add(outputs, own, shared, shuffles, span)
     return [ledger.close(plan) for ledger in ledgers]
+
+
+def _run_at_once(job: Job, plan: _Plan, intact: _Intact, samplers: list[Any]) -> Iterator[Measured]:
+    """Predict the stand-ins' typical values as one more shuffle, which saves a pass over the model."""
+    shared, span = job.design.donors.astype(np.int64), slice(0, job.table.n_rows)
+    donors = [np.concatenate([each.stand_in.typical, each.donors]) for each in samplers]
+    for each, own, outputs in zip(
+        samplers, donors, _predicted(job, plan, samplers, donors, span), strict=True
+    ):
+        typical, shuffled = ({name: array[part] for name, array in outputs.items()} for part in np.s_[:1, 1:])
+        ledger = _Ledger(job, intact, each, each.stand_in.informed(typical))
+        ledger.add(shuffled, own[1:], shared, slice(0, len(shared)), span)
+        yield ledger.close(plan)

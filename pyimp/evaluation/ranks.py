@@ -67,7 +67,7 @@ def rows_below(values: np.ndarray) -> np.ndarray:
     """Count the other values on the last axis that are lower, ties counting half. NaN stays NaN."""
     sets, ones = np.ascontiguousarray(values).reshape(-1, values.shape[-1]), np.ones(values.shape[-1])
     below = _agreeing_at_once(sets, sets.argsort(axis=1), ones > 0, ones, 0 * ones) - 0.5
-    return below.reshape(values.shape) + 0 * values
+    return (below + 0 * sets).reshape(values.shape)
 
 
 def _pairs(

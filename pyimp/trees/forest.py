@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pyimp._runtime.kernels import lean_kernel
+from pyimp._runtime.kernels import lean_kernel, pick
 from pyimp._runtime.memory import check_memory
 from pyimp.trees._cart import Batch, Growth, grow_batches
 from pyimp.trees.table import LEAF, NodeTable, TreeSum
 
 
-def regression_forest(
-    X: np.ndarray, y: np.ndarray, *, n_trees: int, node_size: int, seed: int
-) -> tuple[TreeSum, np.ndarray]:
+def regression_forest(X: np.ndarray, y: np.ndarray, *, n_trees: int, node_size: int, seed: int) -> TreeSum:
     """Fit a regression forest that tries a third of the features at each node.
 
     Parameters
@@ -25,23 +23,34 @@ def regression_forest(
     node_size : int
         Below the root, a node of at most this many bootstrap draws is not split.
     seed : int
-
-    Returns
-    -------
-    forest : TreeSum
-    out_of_bag : ndarray of shape (n_rows, n_outputs)
-        The mean prediction of the trees that did not draw the row; the mean of `y` if all did.
     """
-    # A power of two scales exactly, and keeps squares of any unit from overflowing or vanishing.
-    exponent = np.frexp(np.abs(y).max().astype(np.float64))[1]
-    targets = np.ldexp(y, -exponent, dtype=np.float64)
+    batches, exponent = _regression_batches(X, y, n_trees, node_size, seed)
+    return _forest([_table(batch, np.ldexp(batch.mean / n_trees, exponent)) for batch in batches])
+
+
+def out_of_bag(X: np.ndarray, y: np.ndarray, *, n_trees: int, node_size: int, seed: int) -> np.ndarray:
+    """Predict each row by the trees of `regression_forest` that did not draw it; by the mean if all did.
+
+    `X` may go on past the rows that have a `y`, and no tree draws those.
+    """
+    batches, exponent = _regression_batches(X[: len(y)], y, n_trees, node_size, seed)
+    totals, counts = np.zeros((len(X), y.shape[1])), np.zeros(len(X))
+    for batch in batches:
+        _add_out_of_bag(batch, X, totals, counts, np.empty((2, len(X) + 1), np.uint32))
+    if not counts.all():
+        totals[counts == 0] = np.ldexp(y, -exponent, dtype=np.float64).mean(axis=0)
+    return np.ldexp(totals / np.maximum(counts, 1)[:, None], exponent)
+
+
+def _regression_batches(
+    X: np.ndarray, y: np.ndarray, n_trees: int, node_size: int, seed: int
+) -> tuple[Iterator[Batch], int]:
+    """Return trees of `y` over a power of two, which is exact and keeps squares of any unit in range."""
+    exponent = math.frexp(np.abs(y).max())[1]
     growth = Growth(max(X.shape[1] // 3, 1), node_size, True, seed)
-    totals, counts, tables = np.zeros(y.shape), np.zeros(len(y)), []
-    for batch in grow_batches(X, targets, np.ones(len(y)), n_trees, growth):
-        tables.append(_table(batch, np.ldexp(batch.mean / n_trees, exponent)))
-        _add_out_of_bag(tables[-1].leaves(X), batch.draws, batch.mean, totals, counts)
-    totals[counts == 0] = targets.mean(axis=0)
-    return _forest(tables), np.ldexp(totals / np.maximum(counts, 1)[:, None], exponent)
+    return grow_batches(
+        X, np.ldexp(y, -exponent, dtype=np.float64), np.ones(len(y)), n_trees, growth
+    ), exponent
 
 
 def voting_forest(
@@ -121,14 +130,26 @@ def _forest(tables: list[NodeTable]) -> TreeSum:
 
 @lean_kernel
 def _add_out_of_bag(
-    leaves: np.ndarray, draws: np.ndarray, mean: np.ndarray, totals: np.ndarray, counts: np.ndarray
+    batch: Batch, X: np.ndarray, totals: np.ndarray, counts: np.ndarray, work: np.ndarray
 ) -> None:
-    for tree in range(len(leaves)):
-        for row in range(len(counts)):
-            counts[row] += draws[tree, row] == 0
-        for output in range(mean.shape[1]):
-            for row in range(len(counts)):
-                totals[row, output] += (draws[tree, row] == 0) * mean[np.uint32(leaves[tree, row]), output]
+    """Take the rows that a tree did not draw down it together, a level at a time, with no branch to guess."""
+    rows, nodes, n_drawable = work[0], work[1], batch.draws.shape[1]
+    for tree in range(len(batch.roots)):
+        count, is_moving = 0, True
+        for row in range(len(X)):
+            rows[count], nodes[count] = row, batch.roots[tree]
+            count += row >= n_drawable or batch.draws[tree, row] == 0
+        while is_moving:
+            is_moving = False
+            for at in range(count):
+                node = nodes[at]
+                left, column = batch.left[node], np.uint32(max(batch.feature[node], 0))
+                nodes[at] = pick(left == LEAF, node, left + (X[rows[at], column] > batch.threshold[node]))
+                is_moving |= left != LEAF
+        for at in range(count):
+            counts[rows[at]] += 1
+            for output in range(totals.shape[1]):
+                totals[rows[at], output] += batch.mean[nodes[at], output]
 
 
 @lean_kernel

@@ -166,12 +166,14 @@ def pficpfa(
     falls = np.concatenate(
         [each.transpose(2, 1, 3, 0).reshape(len(measures), -1, len(each)) for each in values.values()], axis=1
     )
+    errors = replication_errors(np.concatenate(falls), result.test_ratio)
+    se, df = (errors[name].reshape(len(measures), -1) for name in ("se", "df"))
     change = "rise" if result.task.lead in result.task.lower_is_better else "drop"
     return Importance(
         table,
         {
-            name: _rise(result.task, name, own, kind, result.test_ratio)
-            for name, own in zip(measures, falls, strict=True)
+            name: _rise(result.task, name, kind, *own)
+            for name, *own in zip(measures, falls, se, df, strict=True)
         },
         title=f"Mean {change} in test {result.task.lead_name} when a feature is shuffled ({kind}), "
         "over n replications",
@@ -182,12 +184,10 @@ def pficpfa(
     )
 
 
-def _rise(task: Task, metric: str, falls: np.ndarray, kind: str, test_ratio: float) -> LossRise:
+def _rise(task: Task, metric: str, kind: str, falls: np.ndarray, se: np.ndarray, df: np.ndarray) -> LossRise:
     is_score = metric not in task.lower_is_better
     quantity = f"{'Drop' if is_score else 'Rise'} in {metric} ({kind}), mean and sd"
-    return LossRise(
-        falls if is_score else -falls, quantity, is_score, **replication_errors(falls, test_ratio)
-    )
+    return LossRise(falls if is_score else -falls, quantity, is_score, se=se, df=df)
 
 
 def _check_result(result: Any, nshuffles: int) -> None:

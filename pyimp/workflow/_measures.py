@@ -19,13 +19,8 @@ LOWER_IS_BETTER = ("err", "fpr", "fnr", "fdr", "fom")
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    """Count class codes, truth in rows; `predicted` may stack many predictions on its leading axes."""
-    stacks = predicted.shape[:-1]
-    cells = (truth * n_classes + predicted).reshape(-1, len(truth))
-    cells += n_classes**2 * np.arange(len(cells))[:, None]
-    return np.bincount(cells.ravel(), minlength=len(cells) * n_classes**2).reshape(
-        *stacks, n_classes, n_classes
-    )
+    """Count pairs of class codes, with the truth in rows."""
+    return np.bincount(truth * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
 def balanced_accuracy(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pyimp._runtime.kernels import lean_kernel, pick
 from pyimp.evaluation.models.audit import choose_evaluator
 from pyimp.evaluation.models.data import Replacement, Table
 from pyimp.evaluation.models.describe import as_model
@@ -51,6 +52,8 @@ class Panel(Evaluator):
             insider = None if way in ("stacked", "copies") else as_model(each.estimator).insider
             plain = StackedEvaluator(functools.partial(_predict, each), table, by_copy=way == "copies")
             self.members.append((insider and insider(table, [_output(each)], 2**62)) or plain)
+        self.orders = np.array([each.order for each in classifiers], dtype=np.int64)
+        self.has_probabilities = np.array([each.has_probabilities for each in classifiers])
         self.by_copy = "copies" in ways
         self.capacity = table.n_rows if self.by_copy else min(each.capacity for each in self.members)
 
@@ -67,14 +70,27 @@ class Panel(Evaluator):
 
     def _joined(self, parts: Sequence[Outputs]) -> Outputs:
         name = _output(self.classifiers[0])
-        values = np.stack([part[name] for part in parts], axis=-2)
+        values = np.concatenate([part[name][..., None, :] for part in parts], axis=-2)
         scores = values
         if name == "probability":
             scores = np.empty((*values.shape[:-1], 1 + values.shape[-1]))
-            for place, each in enumerate(self.classifiers):
-                own = values[..., place, :]
-                # A tie goes to the class that the method numbers first.
-                scores[..., place, 0] = each.order[own.argmax(axis=-1)]
-                own[:] = own[..., each.order.argsort()]
-                scores[..., place, 1:] = own if each.has_probabilities else np.nan
+            rows = np.ascontiguousarray(values).reshape(-1, *values.shape[-2:])
+            _decide(rows, self.orders, self.has_probabilities, scores.reshape(*rows.shape[:2], -1))
+            values = rows.reshape(values.shape)
         return {"score": scores, name: values.mean(axis=-2)} if self.pools else {"score": scores}
+
+
+@lean_kernel
+def _decide(
+    values: np.ndarray, orders: np.ndarray, has_probabilities: np.ndarray, scores: np.ndarray
+) -> None:
+    """Put each method's probabilities in the order of the codes, and into `scores` after its prediction."""
+    for row, method in np.ndindex(values.shape[:2]):
+        own, score, best = values[row, method], scores[row, method], 0
+        for place in range(len(own)):
+            score[1 + orders[method, place]] = own[place]
+            best = pick(own[place] > own[best], place, best)  # A tie goes to the class that it numbers first.
+        score[0] = orders[method, best]
+        for code in range(len(own)):
+            own[code] = score[1 + code]
+            score[1 + code] = own[code] if has_probabilities[method] else np.nan

@@ -9,7 +9,6 @@ import pandas as pd
 
 from pyimp._input.options import check_choice, check_number
 from pyimp._runtime.wording import position
-from pyimp.evaluation.result import named
 from pyimp.workflow._result import CPFAResult
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}
@@ -28,7 +27,7 @@ def feature_keys(result: CPFAResult, **inner: Any) -> pd.DataFrame:
         strict=True,
     )
     keys = {"nfac": nfac, "feature": feature, **dict(zip(inner, levels, strict=True))}
-    return named(names, **keys, flag=marks)[[*keys, "name", "flag"]]
+    return pd.DataFrame(keys | {"name": pd.Index(names, tupleize_cols=False), "flag": marks})
 
 
 def screen(

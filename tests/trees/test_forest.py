@@ -6,7 +6,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pyimp.trees import _cart
 from pyimp.trees._cart import Growth, grow_batches
-from pyimp.trees.forest import forest_votes, regression_forest, voting_forest
+from pyimp.trees.forest import forest_votes, out_of_bag, regression_forest, voting_forest
 from pyimp.trees.table import LEAF
 
 
@@ -17,7 +17,8 @@ def noisy_plane(n_rows, n_features, n_outputs=1):
 
 
 def fit(X, y, n_trees=20, node_size=5):
-    return regression_forest(X, y, n_trees=n_trees, node_size=node_size, seed=1)
+    settings = {"n_trees": n_trees, "node_size": node_size, "seed": 1}
+    return regression_forest(X, y, **settings), out_of_bag(X, y, **settings)
 
 
 def one_tree(X, targets, weights, rules):
@@ -145,3 +146,12 @@ def test_votes_at_all_settings_are_those_of_separate_forests(n_classes):
     for i, j in np.ndindex(len(sizes), len(counts)):
         alone = voting_forest(X, y, weights, n_trees=counts[j], node_size=sizes[i], seed=3)
         assert_allclose(votes[i, j], alone.predict(new) * counts[j])
+
+
+def test_rows_without_a_response_are_out_of_every_bag():
+    X, y = noisy_plane(60, 3, 2)
+
+    found = out_of_bag(X, y[:40], n_trees=20, node_size=5, seed=1)
+
+    forest, own = fit(X[:40], y[:40])
+    assert_allclose(found, np.vstack([own, forest.predict(X[40:])]))

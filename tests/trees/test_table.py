@@ -34,7 +34,7 @@ def test_rows_at_the_threshold_go_left_and_links_are_followed():
 def test_blocks_of_trees_and_rows_agree_with_a_plain_walk():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2100, 3))
-    forest, _ = regression_forest(X[:40], rng.normal(size=(40, 2)), n_trees=140, node_size=1, seed=0)
+    forest = regression_forest(X[:40], rng.normal(size=(40, 2)), n_trees=140, node_size=1, seed=0)
     table, leaves = forest.nodes, forest.nodes.leaves(X)
 
     assert_array_equal(leaves[:, ::31], [[walk(table, row, root) for row in X[::31]] for root in table.roots])

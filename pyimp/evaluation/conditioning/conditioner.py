@@ -1,6 +1,7 @@
 """Conditional samplers, and stand-ins for the response that take out what a sampler's error would add."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -181,7 +182,7 @@ class Conditioner:
 
 
 def _has_few_values(values: np.ndarray) -> bool:
-    if len(set(values[:100][np.isfinite(values[:100])].tolist())) > _FEW_VALUES:
+    if len({each for each in values[:20].tolist() if math.isfinite(each)}) > _FEW_VALUES:
         return False
     distinct = np.unique(values[~np.isnan(values)])
     return len(distinct) <= (_FEW_VALUES if is_whole(distinct) else 2)

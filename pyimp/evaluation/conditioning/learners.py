@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from pyimp._input.options import as_list, check_choice
 from pyimp._runtime.estimators import seeded
-from pyimp.trees.forest import regression_forest
+from pyimp.trees.forest import out_of_bag, regression_forest
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,8 @@ class Learner:
         """
         predicted = ridge.copy()
         if self.name == "forest" and by_row:
-            forest, out_of_bag = self._forest(X[known], (y - ridge)[known])
-            predicted[known] += out_of_bag
-            if not known.all():
-                predicted[~known] += forest.predict(X[~known])
+            rows = np.argsort(~known, kind="stable")
+            predicted[rows] += out_of_bag(X[rows], (y - ridge)[known], **self._forest)
             return predicted
         # These fits are slow, so two folds are left out at a time.
         for test in (
@@ -53,15 +51,15 @@ class Learner:
                 predicted[test] = self._fold(X[train], y[train], X[test], ridge[train], ridge[test])
         return predicted
 
-    def _forest(self, X: np.ndarray, y: np.ndarray) -> Any:
-        y = np.ascontiguousarray(y)
-        return regression_forest(X, y, n_trees=self.n_trees, node_size=self.node_size, seed=self.seed)
+    @property
+    def _forest(self) -> dict[str, int]:
+        return {"n_trees": self.n_trees, "node_size": self.node_size, "seed": self.seed}
 
     def _fold(
         self, X: np.ndarray, y: np.ndarray, X_new: np.ndarray, ridge: np.ndarray, start: np.ndarray
     ) -> np.ndarray:
         if self.name == "forest":
-            return start + self._forest(X, y - ridge)[0].predict(X_new)
+            return start + regression_forest(X, y - ridge, **self._forest).predict(X_new)
         if self.classifier is not None and np.isin(y, [0, 1]).all() and y.shape[1] > 1:
             # Rows of none of the marked categories make one more.
             present, codes = np.unique(

@@ -53,7 +53,7 @@ class Predictors:
     ----------
     order, place : int ndarray of shape (n_rows,)
         Where each row here was in the tables, and the reverse.
-    folds : list of slice
+    folds, edges : list of slice, and the int ndarray of their limits
     lines : float32 ndarray of shape (n_lines, n_rows)
         Standardised numbers, with indicators for categories, for gaps, and for the table that a row is from.
     origin : int ndarray of shape (n_lines,)
@@ -72,8 +72,8 @@ class Predictors:
         self.tables, self.categorical, self.n_rows = tables, categorical, len(folds)
         check_memory(10.0 * self.n_rows * tables[0].n_columns, "Conditioning", "Use fewer rows or columns.")
         self.order = np.argsort(folds, kind="stable")
-        self.place, ends = np.argsort(self.order), np.bincount(folds).cumsum().tolist()
-        self.folds = [slice(*each) for each in itertools.pairwise([0, *ends])]
+        self.place, self.edges = np.argsort(self.order), np.bincount(folds + 1).cumsum()
+        self.folds = [slice(*each) for each in itertools.pairwise(self.edges.tolist())]
         lines = [
             (column, line.astype(np.float32), bins)
             for column in range(tables[0].n_columns)

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 from scipy.optimize import nnls
 
-from pyimp._runtime.kernels import kernel
 from pyimp.evaluation.conditioning.predictors import CURVE, Predictors, Term
+from pyimp.evaluation.conditioning.ridge import add_predictions, coefficients, moments_by_fold
 from pyimp.evaluation.conditioning.search import says_anything, strong_lines, strong_shapes
+from pyimp.evaluation.models.evaluators import writable
 
-_ROUNDS, _UPDATES = 3, 3
+_ROUNDS = 3
 _COMPONENTS: Term = ()
 
 
@@ -88,25 +88,14 @@ class Basis:
                 for term in self.terms
             ]
         )
-        block[0], folds = 0, self.predictors.folds
-        used, single = np.flatnonzero(block >= 0), targets.T.astype(np.float32)
-        grams, block = self.grams.take(used, axis=1).take(used, axis=2), block[used]
-        moments = np.concatenate(
-            [[each[:, fold] @ single[fold] for fold in folds] for each in self.blocks], axis=1, dtype=float
-        )[:, used]
-        gram, moment = grams.sum(axis=0), moments.sum(axis=0)
-        penalties = _penalties(gram, moment, np.vdot(targets, targets), block)
-        others = gram + np.diag(penalties) - grams
-        coef = np.zeros((len(folds), len(targets), len(self.terms)), dtype=np.float32)
-        coef[..., used] = [
-            dposv(matrix, own)[1].T for matrix, own in zip(others, moment - moments, strict=True)
-        ]
+        edges, grams, *blocks = writable(self.predictors.edges, self.grams, *self.blocks)
+        block[0], single = 0, np.array(targets, np.float32, order="C")
+        moments = np.concatenate([moments_by_fold(each, single, edges) for each in blocks], axis=1)
+        coef = coefficients(grams, moments, float(np.vdot(targets, targets)), block)
         predicted, start = np.zeros(targets.shape), 0
-        for each in self.blocks:
-            own, start = coef[..., start : start + len(each)], start + len(each)
-            predicted += np.hstack(
-                [weights @ each[:, fold] for weights, fold in zip(own, folds, strict=True)]
-            )
+        for each in blocks:
+            add_predictions(each, coef, start, edges, predicted)
+            start += len(each)
         return predicted
 
 
@@ -164,56 +153,3 @@ def blend(candidates: Sequence[np.ndarray], targets: np.ndarray, known: np.ndarr
     system[1:], wanted[0] = errors.T / size, 1
     weights = nnls(system, wanted, maxiter=200)[0]
     return (weights / weights.sum() @ stack.reshape(len(stack), -1)).reshape(targets.shape)
-
-
-def _penalties(gram: np.ndarray, moments: np.ndarray, total: float, block: np.ndarray) -> np.ndarray:
-    """Return the penalty of each function. Block 0 is the constant, and block 1 the lines in common."""
-    penalties, moments = (
-        np.bincount(block)[block] * np.where(block == 1, 4.0, 1.0),
-        np.ascontiguousarray(moments),
-    )
-    for _ in range(_UPDATES):
-        penalties[0] = 1e-3
-        root = dtrtri(dpotrf(gram + np.diag(penalties), lower=1, clean=1)[0], lower=1)[0]
-        _update_penalties(
-            penalties,
-            block,
-            np.ascontiguousarray(root.T),
-            root.T @ (root @ moments),
-            moments,
-            total,
-            gram[0, 0],
-        )
-    penalties[0] = 1e-3
-    return penalties
-
-
-@kernel
-def _update_penalties(
-    penalties: np.ndarray,
-    block: np.ndarray,
-    root: np.ndarray,
-    coef: np.ndarray,
-    moments: np.ndarray,
-    total: float,
-    count: float,
-) -> None:
-    """Set each block's penalty to the noise's variance over that of the block's coefficients.
-
-    Both are sums of squares over degrees of freedom. ``root @ root.T`` inverts the penalised Gram matrix.
-    """
-    freedom, squares, left = np.zeros(block.max() + 1), np.zeros(block.max() + 1), total
-    for j in range(len(block)):
-        inverse = 0.0
-        for i in range(j, len(block)):
-            inverse += root[j, i] ** 2
-        freedom[block[j]] += 1 - penalties[j] * inverse
-        for target in range(coef.shape[1]):
-            squares[block[j]] += coef[j, target] ** 2
-            left -= coef[j, target] * (moments[j, target] + penalties[j] * coef[j, target])
-    noise = max(left, 0.0) / max(count - 1 - freedom.sum(), 1.0)
-    for j in range(len(block)):
-        wanted = noise * freedom[block[j]] / (squares[block[j]] + 1e-300)
-        penalties[j] = (
-            min(max(wanted, 1e-6 * count), 1e6 * count) if freedom[block[j]] > 1e-9 else 1e6 * count
-        )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pyimp.trees.forest import regression_forest
+from pyimp.trees.forest import out_of_bag
 
 
 def ridge_expectations(X: np.ndarray, penalty: float) -> np.ndarray:
@@ -25,6 +25,4 @@ def forest_expectations(X: np.ndarray, n_trees: int, node_size: int, seed: int) 
     """Predict each of two or more columns of `X` from the others, out of bag, in an array shaped like `X`."""
     pairs = ((np.delete(X, column, axis=1), X.take([column], axis=1)) for column in range(X.shape[1]))
     settings = {"n_trees": n_trees, "node_size": node_size, "seed": seed}
-    return np.hstack(
-        [regression_forest(np.ascontiguousarray(others), own, **settings)[1] for others, own in pairs]
-    )
+    return np.hstack([out_of_bag(np.ascontiguousarray(others), own, **settings) for others, own in pairs])

@@ -17,11 +17,11 @@ CORRECTIONS = (
 def describe(values: np.ndarray) -> dict[str, np.ndarray]:
     """Return the mean, median, sd and count over the first axis, skipping NaN, each flattened."""
     table = values.reshape(len(values), -1)
-    count = (~np.isnan(table)).sum(axis=0)
+    count = (is_known := table == table).sum(axis=0)
     ordered, columns = np.sort(table, axis=0), np.arange(table.shape[1])
     with np.errstate(invalid="ignore"):
-        mean = np.nansum(table, axis=0) / count
-        sd = np.sqrt(np.nansum((table - mean) ** 2, axis=0) / np.maximum(count - 1, 0))
+        mean = table.sum(axis=0, where=is_known) / count
+        sd = np.sqrt(((table - mean) ** 2).sum(axis=0, where=is_known) / np.maximum(count - 1, 0))
     median = (ordered[(count - 1) // 2, columns] + ordered[count // 2, columns]) / 2
     return {"mean": mean, "median": median, "sd": sd, "nvalid": count}
 

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from pyimp._runtime.kernels import kernel
 from pyimp.classifiers import GBM, NN, PLR, RDA, RF, SVM
 from pyimp.evaluation.ranks import rows_below
-from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, confusion, measures_of
+from pyimp.workflow._measures import LOWER_IS_BETTER, MEASURES, measures_of
 from pyimp.workflow.task.base import Task
 
 _LEAST_PROBABILITY = np.finfo(float).eps  # As in scikit-learn's log loss.
@@ -71,19 +72,16 @@ class Classes(Task):
     def score(
         self, truth: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray | None = None
     ) -> np.ndarray:
-        if truth.ndim == 1:
-            counts, truth = confusion(truth, predicted, len(self.labels)), self.targets(truth)
-        else:
-            counts = truth.T @ self.targets(predicted)
-        more = np.full((*predicted.shape[:-1], 3), np.nan)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            more[..., 0] = (np.diagonal(counts, axis1=-2, axis2=-1) / counts.sum(axis=-1)).mean(axis=-1)
-            if probabilities is not None:
-                counted = self.shares > 0
-                more[..., 1] = _areas(truth[:, counted], probabilities[..., counted]).mean(axis=-1)
-                logs = np.log(np.maximum(probabilities, _LEAST_PROBABILITY, order="C"))
-                more[..., 2] = -(truth * logs).sum(axis=(-2, -1)) / len(truth)
-        return np.concatenate([measures_of(counts, self.shares), more], axis=-1)
+        truth = self.targets(truth) if truth.ndim == 1 else np.array(truth, dtype=np.float64, order="C")
+        codes = np.array(predicted, dtype=np.int64, order="C").reshape(-1, len(truth))
+        counts, more = _tabulate(truth, codes)
+        if probabilities is not None:
+            columns = np.ascontiguousarray(probabilities.mT, np.float64).reshape(len(codes), *truth.T.shape)
+            # Rounding must not rank probabilities that are equal.
+            below = rows_below(columns[:, self.shares > 0].round(12))
+            logs = np.log(np.maximum(columns, _LEAST_PROBABILITY))
+            _judge_probabilities(truth, self.shares > 0, below, logs, more)
+        return np.hstack([measures_of(counts, self.shares), more]).reshape(*predicted.shape[:-1], -1)
 
     def score_constant(self, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """Score the best constant answer on the test samples, which noise cannot beat on average.
@@ -103,9 +101,36 @@ class Classes(Task):
         return self.labels[pd.Series(values).groupby(y).mean().idxmax()]
 
 
-def _areas(members: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return the area under each column's ROC curve, by Mann and Whitney's sum of ranks."""
-    size, squares = members.sum(axis=0), (members**2).sum(axis=0)
-    # Rounding must not rank probabilities that are equal.
-    below = (members.T * rows_below(scores.mT.round(12))).sum(axis=-1) - (size**2 - squares) / 2
-    return below / (size * (len(members) - size) - size + squares)
+@kernel
+def _tabulate(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the confusion matrix of each set of predictions, and its balanced accuracy before two NaN."""
+    n_rows, n_classes = truth.shape
+    counts, more = np.zeros((len(predicted), n_classes, n_classes)), np.full((len(predicted), 3), np.nan)
+    for at in range(len(predicted)):
+        more[at, 0] = 0.0
+        for k in range(n_classes):
+            for row in range(n_rows):
+                counts[at, k, predicted[at, row]] += truth[row, k]
+            more[at, 0] += counts[at, k, k] / counts[at, k].sum()
+        more[at, 0] /= n_classes
+    return counts, more
+
+
+@kernel
+def _judge_probabilities(
+    truth: np.ndarray, counted: np.ndarray, below: np.ndarray, logs: np.ndarray, more: np.ndarray
+) -> None:
+    """Fill in the mean AUC of the `counted` classes, by Mann and Whitney's sum of ranks, and the log loss."""
+    n_rows, n_classes = truth.shape
+    for at in range(len(more)):
+        areas, loss, place = 0.0, 0.0, 0
+        for k in range(n_classes):
+            size = squares = ranks = 0.0
+            for row in range(n_rows):
+                size, squares = size + truth[row, k], squares + truth[row, k] ** 2
+                loss -= truth[row, k] * logs[at, k, row]
+                ranks += truth[row, k] * below[at, place, row] if counted[k] else 0.0
+            if counted[k]:
+                areas += (ranks - (size**2 - squares) / 2) / (size * (n_rows - size) - size + squares)
+                place += 1
+        more[at, 1], more[at, 2] = areas / place, loss / n_rows

@@ -86,7 +86,8 @@ def _is_thread_safe(part: Any) -> bool:
         return all(map(_is_thread_safe, part))
     if not callable(part) and not hasattr(part, "predict") and not hasattr(part, "transform"):
         return True
-    inner = list(part.get_params(deep=False).values()) if isinstance(part, BaseEstimator) else []
+    attributes = vars(part) if isinstance(part, BaseEstimator) else {}
+    inner = [value for name, value in attributes.items() if name == name.strip("_")]
     return type(part).__module__.partition(".")[0] in _THREAD_SAFE and _is_thread_safe(inner)
 
 
