@@ -4,10 +4,13 @@ import threading
 import warnings
 
 import joblib
+import numpy as np
 import pytest
 import sklearn
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import pyimp
 from pyimp._runtime.parallel import Workers, one_thread
 
 
@@ -51,3 +54,20 @@ def test_the_limit_on_threads_lasts_until_its_last_user_leaves():
                 pass
             assert threads() == {1}
         assert threads() == {2}
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_threads_that_share_the_rows_of_a_deep_forest_change_nothing(n_classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3500, 4)), rng.integers(3, size=3500)
+    kind = RandomForestClassifier if n_classes else RandomForestRegressor
+    model, lent = kind(5, random_state=0).fit(X[:1500], y[:1500]), []
+    monkeypatch.setattr(Workers, "lent", lambda self, own=Workers.lent: lent.append(self) or own(self))
+
+    one, two = (
+        pyimp.permutation_importance(model, X[1500:], y[1500:], random_state=0, n_jobs=count)
+        for count in (1, 2)
+    )
+
+    assert len(lent) == 1
+    assert np.array_equal(one.importances, two.importances)

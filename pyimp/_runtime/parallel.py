@@ -5,15 +5,16 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, ExitStack
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import cloudpickle
 import sklearn
 from joblib import Parallel, delayed
-from joblib.parallel import MultiprocessingBackend, get_active_backend
+from joblib.parallel import MultiprocessingBackend, ThreadingBackend, get_active_backend
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
@@ -50,6 +51,13 @@ class _Overlapping:
 one_thread = _Overlapping(lambda: threadpool_limits(1))
 # Libraries change the warning filters for a moment, and threads that do so at once leave them changed.
 _kept_filters = _Overlapping(warnings.catch_warnings)
+_lent: ContextVar[Executor | None] = ContextVar("lent", default=None)
+
+
+def for_each(function: Callable[[Any], object], items: Iterable[Any]) -> None:
+    """Call a function on each item, on any threads that are `Workers.lent`."""
+    pool = _lent.get()
+    deque(map(function, items) if pool is None else pool.map(function, items), maxlen=0)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,21 @@ class Workers:
 
     count: int = 1
     progress: bool = False
+
+    @property
+    def are_threads(self) -> bool:
+        """Whether there are several, and they share this process."""
+        return self.count > 1 and isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend)
+
+    @contextmanager
+    def lent(self) -> Iterator["Workers"]:
+        """Lend the threads to `for_each`, whose steps are too short for joblib, and yield a single worker."""
+        with one_thread, ThreadPoolExecutor(self.count) as pool:
+            token = _lent.set(pool)
+            try:
+                yield Workers(1, self.progress)
+            finally:
+                _lent.reset(token)
 
     def map(
         self,

@@ -30,13 +30,14 @@ _KEPT_CELLS = 2**24  # Predictions that a result may keep until its standard err
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """All that a worker needs. `sampler` makes the sampler of some columns."""
+    """All that a worker needs. `sampler` makes the sampler of some columns, conditional if it `learns`."""
 
     evaluator: Evaluator
     table: Table
     sampler: Callable[[np.ndarray], Sampler]
     losses: Sequence[Loss]
     design: Design
+    learns: bool = False
 
     def __sizeof__(self) -> int:
         """Tell joblib that this is large, so that a cluster receives it once and not with each task."""
@@ -87,6 +88,9 @@ def measure(
 
     Without `workers`, all is done at once in this thread.
     """
+    if workers and _shares_rows(job, workers):
+        with workers.lent() as alone:
+            return measure(job, features, alone)
     n_rows, truth, outputs = job.table.n_rows, job.design.truth, _intact_outputs(job, workers)
     if "value" in outputs and outputs["value"].shape[-1] != truth.y.shape[-1]:
         raise ValueError(
@@ -109,14 +113,29 @@ def measure(
     return baselines, measured
 
 
+def _shares_rows(job: Job, workers: Workers) -> bool:
+    """Say whether predicting is all the work, and each prediction has rows enough for all threads."""
+    if (
+        job.learns
+        or not job.evaluator.shared_rows
+        or not all(isinstance(each, RowLoss) for each in job.losses)
+    ):
+        return False
+    rows = min(job.table.n_rows, job.evaluator.capacity // min(len(job.design.donors), MAX_SHUFFLES))
+    return workers.are_threads and rows >= 2 * workers.count * job.evaluator.shared_rows
+
+
 def _intact_outputs(job: Job, workers: Workers | None) -> Outputs:
     """Predict the intact rows. Where that is real work the workers share it, in blocks that ignore them."""
-    evaluator = job.evaluator
-    is_shared = evaluator.spread == "workers" and not evaluator.by_copy
+    evaluator, count = job.evaluator, workers.count if workers else 1
+    # Trees add exactly, so their blocks may differ, and lent threads need large ones.
+    is_shared = (
+        evaluator.spread == "workers" and not evaluator.by_copy and (count > 1 or not evaluator.shared_rows)
+    )
     parts = chunks(
         job.table.n_rows, min(evaluator.capacity, _SHARED_ROWS) if is_shared else evaluator.capacity
     )
-    if not is_shared or workers is None or min(workers.count, len(parts)) == 1:
+    if not is_shared or workers is None or min(count, len(parts)) == 1:
         return joined([evaluator.intact(rows) for rows in parts], axis=0)
     done = workers.map(_predict_intact, zip(parts), shared=(job,), total=len(parts), description="Predicting")
     return joined(list(done), axis=0)
@@ -261,7 +280,7 @@ class _Ledger:
 def _run(job: Job, plan: _Plan, intact: _Intact, features: Sequence[np.ndarray]) -> list[Measured]:
     samplers, n_repeats = [job.sampler(columns) for columns in features], len(job.design.donors)
     is_whole = plan.rows == job.table.n_rows and plan.shuffles == n_repeats < MAX_SHUFFLES
-    if is_whole and samplers[0].stand_in and samplers[0].donors is not None and not job.evaluator.by_copy:
+    if job.learns and is_whole and not job.evaluator.by_copy:
         return list(_run_at_once(job, plan, intact, samplers))
     ledgers = [
         _Ledger(job, intact, *each) for each in zip(samplers, _stand_ins(job, plan, samplers), strict=True)

@@ -171,7 +171,7 @@ def permutation_importance(
             categorical=declared,
             clusters=rows.clusters,
         )
-    job = Job(evaluator, rows.table, sampler, list(setup.losses.values()), design)
+    job = Job(evaluator, rows.table, sampler, list(setup.losses.values()), design, bool(learner))
     kind = f"Conditional permutation importance ({learner.name})" if learner else "Permutation importance"
     return summarised(
         setup,

@@ -262,9 +262,9 @@ def _falls(
         sampler = Conditioner(
             tables, truth, 1.0 * y_train, learner, donors.shape[1], source, clusters=clusters
         )
-    panel = Panel(classifiers, ways, table, isinstance(sampler, Conditioner))
+    panel = Panel(classifiers, ways, table, learns := isinstance(sampler, Conditioner))
     loss = SampleLoss("score", functools.partial(_negated_measures, task, y), is_table=True)
-    measured = measure(Job(panel, table, sampler, [loss], Design(donors[0], truth)), columns, None)[1]
+    measured = measure(Job(panel, table, sampler, [loss], Design(donors[0], truth), learns), columns, None)[1]
     falls = np.array([each.rises[0].by_class.mean(axis=0) for each in measured])
     return falls.reshape(len(columns), len(classifiers), -1).swapaxes(1, 2), np.array(
         [each.explained for each in measured]

@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 from benchmarks.permutation_level import KINDS, conditional_rates
+from pyimp.evaluation import engine
 from pyimp.evaluation.conditioning.conditioner import Conditioner
 from pyimp.permutation import permutation_importance
 from tests.permutation.support import holds_level, total
@@ -221,3 +222,13 @@ def test_a_very_wide_table_of_mixed_columns_is_conditioned_alike_for_any_feature
 
     assert (together.keys["explained"][:2] > 0.8).all()
     assert_allclose(together.importances[0], run([600]).importances[0])
+
+
+def test_typical_values_give_the_same_beside_the_shuffles_as_in_a_pass_of_their_own(monkeypatch):
+    X = correlated(200)
+    y, options = total(X) + X[:, 0] ** 2, {"conditional": True, "n_repeats": 3, "random_state": 0}
+    together = permutation_importance(total, X, y, **options).test()
+    monkeypatch.setattr(engine, "MAX_SHUFFLES", 3)
+    monkeypatch.delattr(engine, "_run_at_once")
+
+    pd.testing.assert_frame_equal(permutation_importance(total, X, y, **options).test(), together)

@@ -144,6 +144,10 @@ def regress(
 
 def blend(candidates: Sequence[np.ndarray], targets: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return the weighted mean of candidate predictions that lies closest to the `known` targets."""
+    if len(candidates) == 2:
+        first, step = candidates[0], candidates[1] - candidates[0]
+        size = np.vdot(seen := step * known, seen)
+        return first + step * (min(max(np.vdot(seen, targets - first) / size, 0), 1) if size else 0)
     stack = np.array(candidates)
     errors = ((stack - targets) * known).reshape(len(stack), -1)
     if not (size := np.sqrt(np.vdot(errors, errors))):

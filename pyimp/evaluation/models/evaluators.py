@@ -39,11 +39,14 @@ class Evaluator(ABC):
     spread : {"stack", "cache", "workers"}
         What limits the features of one task: what a stack holds, what the cache does, or that all workers
         should have some.
+    shared_rows : int
+        If threads had better share the rows than the features, the rows that each takes at a time; else 0.
     """
 
     name: str
     capacity: int
     spread = "workers"
+    shared_rows = 0
     by_copy = False  # Whether the model must see all rows, in their order, and nothing else.
 
     @abstractmethod

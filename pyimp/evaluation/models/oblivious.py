@@ -232,7 +232,7 @@ class ObliviousEvaluator(Insider):
     def _intact(self, rows: slice) -> list[np.ndarray]:
         if self.table.n_rows > self.capacity:
             return self._descended(rows)
-        return writable(*(each[:, rows] for each in self._whole))
+        return [each[:, rows] for each in self._whole]
 
     def intact(self, rows: slice) -> Outputs:
         return self.head(self._intact(rows)[3].T.copy())
@@ -250,7 +250,7 @@ class ObliviousEvaluator(Insider):
         return Steps(filled, counts.cumsum(), tree[order], *masks.take(order, axis=1))
 
     def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
-        intact = self._intact(rows)
+        intact = writable(*self._intact(rows))
         for each in replacements:
             _, n_shuffles, n_rows = each.values.shape
             if len(each.columns) == 1 and len(np.unique(each.values[0, 0, :100])) < n_shuffles:

@@ -34,6 +34,7 @@ class PipelineEvaluator(Insider):
         self.inner, self.prepare, self.table, self.output, self.blocks = inner, prepare, table, output, blocks
         self.constant = np.setdiff1d(np.arange(output.shape[1]), np.concatenate(blocks))
         self.name, self.capacity, self.spread = inner.name, inner.capacity, inner.spread
+        self.shared_rows = inner.shared_rows
 
     @property
     def head(self) -> Head:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from numba import types
 
 from pyimp._runtime.kernels import inlined, instruction, lean_kernel, pick
 from pyimp._runtime.memory import chunks
+from pyimp._runtime.parallel import for_each
 from pyimp.evaluation.models.data import Replacement, Table
 from pyimp.evaluation.models.evaluators import UPDATE_CELLS, Head, Insider, Outputs, exact_step, writable
 from pyimp.trees.table import TreeSum
@@ -295,6 +297,9 @@ class TreeEvaluator(Insider):
         )
         n_trees = max(1, len(nodes.roots))
         self.block = max(1, min(int(np.clip(len(nodes.left) // n_trees // 4, *_ROWS)), _WALKS // n_trees))
+        self.shared_rows = (
+            self.block if self.block > _ROWS[0] else 0
+        )  # Each worker would walk deep trees anew.
         # Leaves that share a vote among classes can tie in ways that the grid does not keep: 3 x 1/3 and 1.
         is_vote = head.link == "identity" and "value" not in head.wanted
         shares_votes = is_vote and np.any((nodes.value != 0) & (nodes.value != peak))
@@ -309,9 +314,8 @@ class TreeEvaluator(Insider):
 
     def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
         for disjoint in _disjoint_runs(replacements):
-            totals, changes = self._walk(self.nodes, self.table.numbers(rows), disjoint)
-            for each, change in zip(disjoint, changes.transpose(1, 2, 3, 0), strict=True):
-                sums = np.add(change, totals.T[:, None], order="C")
+            changed = self._walk(self.nodes, self.table.numbers(rows), disjoint)[1]
+            for each, sums in zip(disjoint, changed, strict=True):
                 if self.arithmetic.divisor != 1:
                     sums /= self.arithmetic.divisor
                 yield self.head(self._settled(sums, rows, each))
@@ -331,7 +335,7 @@ class TreeEvaluator(Insider):
     def _walk(
         self, nodes: _Nodes, X: np.ndarray, replacements: list[Replacement]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the intact sums, and their changes by row, replacement, output and shuffle."""
+        """Return the intact sums, and the changed ones by replacement, output, shuffle and row."""
         X = np.array(X.astype(self.arithmetic.precision, copy=False), dtype=np.float64, order="C")
         owner, slot = np.full((2, X.shape[1]), len(replacements), dtype=np.uint32)
         ends = np.cumsum([0, *(len(each.columns) for each in replacements)])
@@ -342,17 +346,25 @@ class TreeEvaluator(Insider):
                 2, 0, 1
             )
         totals = np.tile(self.offset, (len(X), 1))
-        changes = _with_margin(len(X), len(replacements), len(self.offset), replaced.shape[2])
+        changed = np.empty((len(replacements), len(self.offset), replaced.shape[2], len(X)))
         # A row has at most one detour for each replacement and shuffle. Lists are written one past their end.
         size = min(self.block, len(X))
         most = size * max(1, len(replacements) * replaced.shape[2]) + 1
         shapes = [size, (size, len(replacements)), (size + 1, 3), (most, 4), most]
-        work = _Work(owner, slot, *(np.empty(shape, dtype=np.uint32) for shape in shapes))
         nodes, sets = _Nodes(*writable(*nodes)), self.arithmetic.sets
         walk = functools.partial(_rewalk_sets, Sets(*writable(*sets))) if sets else _rewalk_numbers
-        for part in chunks(len(X), size):
-            walk(nodes, X[part], replaced[part], totals[part], changes[part], work)
-        return totals, changes
+
+        @functools.cache
+        def work_of(thread: int) -> _Work:
+            return _Work(owner, slot, *(np.empty(shape, dtype=np.uint32) for shape in shapes))
+
+        def walk_rows(part: slice) -> None:
+            changes = _with_margin(part.stop - part.start, *changed.shape[:3])
+            walk(nodes, X[part], replaced[part], totals[part], changes, work_of(threading.get_ident()))
+            np.add(changes.transpose(1, 2, 3, 0), totals[part].T[:, None], out=changed[..., part])
+
+        for_each(walk_rows, chunks(len(X), size))
+        return totals, changed
 
 
 def _disjoint_runs(replacements: Iterable[Replacement]) -> Iterator[list[Replacement]]:

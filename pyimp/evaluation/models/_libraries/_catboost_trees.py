@@ -206,7 +206,9 @@ def _encoded(model: Any, hashes: dict[str, int], data: Any) -> np.ndarray:
         hashes.update(_hashes(model, new))  # Of two texts with one hash, it lists one at a time.
         if new.isdisjoint(hashes):
             raise KeyError(f"CatBoost does not tell the hash of the category {new.pop()!r}.")
-    numbers = np.array([table.column(column) for column in range(table.n_columns)])
+    numbers = np.empty((table.n_columns, table.n_rows))
+    for column in np.delete(np.arange(table.n_columns), list(texts)).tolist():
+        numbers[column] = table.column(column)
     for column, (codes, own) in texts.items():
         numbers[column] = np.array([hashes[text] for text in own], np.uint32).view(np.int32)[codes]
     return numbers.T
