@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from pyimp.evaluation.models import oblivious
 from pyimp.permutation import permutation_importance
 from tests.permutation.support import assert_equals_plain, awkward, classification, regression
 
@@ -133,6 +134,13 @@ def test_catboost_agrees_on_combined_categories_new_ones_and_gaps(n_classes, opt
     check(model, X, y.clip(max=1) if n_classes == 2 else y, n_repeats=3)
 
 
+def test_catboost_agrees_with_more_shuffles_than_categories(monkeypatch):
+    monkeypatch.setattr(oblivious, "_LEAST_STEPS", 1)
+    model = catboost.CatBoostRegressor(**CAT | {"iterations": 200}, cat_features=["town", "size", "grade"])
+    model.fit(*without_missing_categories(model, 0))
+    check(model, *without_missing_categories(model, 1, 300), n_repeats=8)
+
+
 def test_catboost_agrees_behind_steps_on_values_from_the_training_rows():
     steps = make_column_transformer((StandardScaler(), ["dose"]), ("passthrough", ["size", "town"]))
     model = make_pipeline(steps, catboost.CatBoostRegressor(**CAT, cat_features=[1, 2]))
@@ -149,7 +157,9 @@ def test_catboost_agrees_behind_steps_on_values_from_the_training_rows():
         ({"grow_policy": "Depthwise"}, "stacked"),
     ],
 )
-def test_catboost_agrees_on_numbers(options, evaluator):
+@pytest.mark.parametrize("least_steps", [1, 10**6])
+def test_catboost_agrees_on_numbers(options, evaluator, least_steps, monkeypatch):
+    monkeypatch.setattr(oblivious, "_LEAST_STEPS", least_steps)
     model, (X, y) = catboost.CatBoostRegressor(**CAT | options), regression(400)
     y = np.column_stack([y, X[:, 3]]) if "depth" in options else np.exp(y / 5)
     assert_equals_plain(model.fit(awkward(X, 0), y), awkward(X, 1), y, evaluator, atol=1e-7)

@@ -2,6 +2,7 @@
 
 import os
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -364,7 +365,7 @@ def test_a_ratio_compares_losses(loss, intact):
     assert_allclose(table.ratio, (intact(result.baseline) + table.importance) / intact(result.baseline))
 
 
-@pytest.mark.parametrize("options", [{}, {"bootstrap": True, "oob_score": True, "n_jobs": 2}])
+@pytest.mark.parametrize("options", [{}, {"bootstrap": True, "oob_score": True}])
 @pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesRegressor])
 def test_a_refitted_forest_is_the_one_that_its_own_fit_gives(kind, options):
     X = np.random.default_rng(0).normal(size=(60, 3))
@@ -393,3 +394,14 @@ def test_refitted_lightgbm_predicts_as_its_own_fit_does(options):
 
     assert_allclose(refitted.predict(X), clone(learner).fit(X, y).predict(X), atol=1e-12)
     assert not hasattr(learner, "force_row_wise")
+
+
+def test_a_forest_may_grow_its_own_trees_in_other_processes():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    options = {"cv": 2, "random_state": 0}
+    alone = pyimp.loco_importance(RandomForestRegressor(4), X, X[:, 0], **options)
+
+    with joblib.parallel_config(backend="loky"):
+        spread = pyimp.loco_importance(RandomForestRegressor(4, n_jobs=2), X, X[:, 0], **options)
+
+    assert_allclose(spread.importances, alone.importances)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from pyimp.evaluation.models.ensembles import is_exactly
 
@@ -50,7 +51,7 @@ def hastened(learner: Any) -> Iterator[None]:
     is_serial = is_exactly(learner, "lightgbm", ["LGBMRegressor", "LGBMClassifier"]) and learner.n_jobs == 1
     if is_serial and not hasattr(learner, "force_col_wise"):
         learner.set_params(force_row_wise=True)
-    if not is_exactly(learner, "sklearn.ensemble", _FORESTS):
+    if not is_exactly(learner, "sklearn.ensemble", _FORESTS) or effective_n_jobs(learner.n_jobs) > 1:
         yield
         return
     kind: Any = type(learner.estimator)
