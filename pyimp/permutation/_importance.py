@@ -104,7 +104,7 @@ def permutation_importance(
         from, and let the test refuse rows that the model was fitted on.
     random_state : int or numpy.random.Generator, optional
     n_jobs : int, optional
-        Features are spread over this many joblib workers. The result does not depend on it.
+        The work is spread over this many joblib workers. The result does not depend on it.
     progress : bool, default=True
         Show a bar if the run proves long.
 

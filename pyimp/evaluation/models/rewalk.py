@@ -297,9 +297,8 @@ class TreeEvaluator(Insider):
         )
         n_trees = max(1, len(nodes.roots))
         self.block = max(1, min(int(np.clip(len(nodes.left) // n_trees // 4, *_ROWS)), _WALKS // n_trees))
-        self.shared_rows = (
-            self.block if self.block > _ROWS[0] else 0
-        )  # Each worker would walk deep trees anew.
+        # Workers that share the features each walk the intact rows, which takes long in deep trees.
+        self.shared_rows = self.block if self.block > _ROWS[0] else 0
         # Leaves that share a vote among classes can tie in ways that the grid does not keep: 3 x 1/3 and 1.
         is_vote = head.link == "identity" and "value" not in head.wanted
         shares_votes = is_vote and np.any((nodes.value != 0) & (nodes.value != peak))

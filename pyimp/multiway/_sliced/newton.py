@@ -200,7 +200,7 @@ def _finish(
     for r in range(len(now)):
         for k in range(LANES):
             # An indefinite Hessian can throw a step out of the range of floats.
-            trial[r, k] = trial[r, k] if abs(trial[r, k]) < 1e60 else 1e60
+            trial[r, k] = trial[r, k] if abs(trial[r, k]) < 1e75 else 1e75
             change[k] = max(change[k], abs(trial[r, k] - now[r, k]))
             size[k] = max(size[k], abs(now[r, k]))
     for k in range(LANES):

@@ -24,8 +24,8 @@ FAR = 0.05
 class _Gaps:
     """The slices that have gaps. A row whose model is u B' gains the scores u N from its missing cells."""
 
-    samples: np.ndarray  # Masks of the stack's samples,
-    rows: np.ndarray  # and of their rows.
+    samples: np.ndarray  # Marks these among the samples that they were taken from.
+    rows: np.ndarray  # The same for their rows.
     stack: Stack
     lost: np.ndarray  # N of each row, (rows, R, R).
     close: np.ndarray  # For each slice, a change of filling that is too small to matter.
@@ -100,11 +100,8 @@ class Placer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fill and solve in turn. Return the weights, and the u of each row."""
         fitted = np.broadcast_to(fitted, observed.shape).copy()
-        moving, rows, scores = (
-            np.arange(len(gaps.stack)),
-            np.arange(len(fitted)),
-            observed + gaps.lost @ fitted,
-        )
+        moving, rows = np.arange(len(gaps.stack)), np.arange(len(fitted))
+        scores = observed + gaps.lost @ fitted
         for _ in range(FILLING_STEPS):
             change = self._fitted(gaps.stack, scores, weights[:, moving]) - fitted[rows]
             fitted[rows] += change
@@ -151,9 +148,8 @@ class Placer:
         inverse = np.linalg.pinv(self.patterns)
         unmix = divide(inverse.T @ inverse, np.linalg.norm(self.G, axis=0))
         sizes = np.sqrt(np.abs(np.einsum("ar,ab...,br->r...", unmix, moments, unmix)))
-        (first, error), (second, other) = (
-            self._newton(moments, start, NEWTON_STEPS) for start in (sizes, (0 * sizes.T + self.centre).T)
-        )
+        first, error = self._newton(moments, sizes, NEWTON_STEPS)
+        second, other = self._newton(moments, np.broadcast_to(self.centre, sizes.T.shape).T, NEWTON_STEPS)
         return np.where(other < error - 1e-9 * np.abs(error), second, first)
 
     def _newton(self, moments: np.ndarray, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from pyimp.evaluation.models.evaluators import writable
 ITSELF, EXCEEDS, EQUALS = range(3)
 # A column, or how it compares with an operand, NaN counting as the gap. A key is a polynomial in its terms.
 TERM = np.dtype([("column", "i8"), ("kind", "i8"), ("operand", "f8"), ("gap", "f8"), ("factor", "u8")])
+_ROOM = 16  # Slots for each key: far more than CatBoost has, so that a search seldom takes a second step.
 
 
 class Features(NamedTuple):
@@ -41,9 +42,6 @@ class Features(NamedTuple):
         given[columns] = np.arange(len(columns))
         X, values = writable(X, values)
         return _derive(Features(*writable(*self)), wanted, X, given, values)
-
-
-_ROOM = 16  # Slots for each key: far more than CatBoost has, so that a search seldom takes a second step.
 
 
 @inlined
@@ -124,11 +122,8 @@ def _derive(
     features: Features, wanted: np.ndarray, X: np.ndarray, given: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
     _, n_shuffles, n_rows = values.shape
-    out, places = (
-        np.empty((len(wanted), n_shuffles, n_rows), np.float32),
-        np.empty(values.shape[1:], np.uint32),
-    )
-    searched = -1
+    out = np.empty((len(wanted), n_shuffles, n_rows), np.float32)
+    places, searched = np.empty((n_shuffles, n_rows), np.uint32), -1
     for at, feature in enumerate(wanted):
         terms = features.terms[features.first_term[feature] : features.first_term[feature + 1]]
         table, term = features.table[feature], terms[0]

@@ -112,6 +112,16 @@ def _read(data: bytes) -> tuple[Levels, Features]:
     trees = _Record(data, 8).record(1)
     if len(trees.array(10, "<u4")):
         raise ValueError("The trees are not symmetric.")
+    features, borders = _features(data, trees)
+    splits, depths = trees.array(1, "<i4"), trees.array(2, "<i4").astype(np.int64)
+    feature = np.repeat(np.arange(len(borders)), list(map(len, borders)))[splits]
+    border = np.concatenate(borders, dtype=np.float32)[splits]
+    value = trees.array(8, "<f8").reshape(np.sum(2**depths), -1).T.copy()
+    return Levels(feature, border, np.cumsum([0, *depths]), np.cumsum(2**depths) - 2**depths, value), features
+
+
+def _features(data: bytes, trees: _Record) -> tuple[Features, list[np.ndarray]]:
+    """Return the numbers, the flags and the statistics, in that order, and the borders of each."""
     categories = {each.number(0, "i", -1): each.number(1, "i", -1) for each in trees.records(4)}
     numbers, terms, borders = {}, [], []
     for each in trees.records(5):
@@ -134,10 +144,8 @@ def _read(data: bytes) -> tuple[Levels, Features]:
         terms.append(key.terms(categories, numbers))
         values.append(_statistic(key, tables[key], entries[table[-1]][1], prior))
         borders.append(each.array(1, "<f4"))
-    keys, first_key = (
-        np.concatenate([np.empty(0, np.uint64), *(each for each, _ in entries)]),
-        _starts(each for each, _ in entries),
-    )
+    runs = [each for each, _ in entries]
+    keys, first_key = np.concatenate([np.empty(0, np.uint64), *runs]), _starts(runs)
     features = Features(
         np.array([term for own in terms for term in own], TERM),
         _starts(terms),
@@ -148,14 +156,7 @@ def _read(data: bytes) -> tuple[Levels, Features]:
         keys,
         slots_of(keys, first_key),
     )
-    splits, depths = trees.array(1, "<i4"), trees.array(2, "<i4").astype(np.int64)
-    feature, border = (
-        np.repeat(np.arange(len(borders)), np.diff(_starts(borders))),
-        np.concatenate(borders, dtype=np.float32),
-    )
-    value = trees.array(8, "<f8").reshape(np.sum(2**depths), -1).T.copy()
-    first_level, first_leaf = np.cumsum([0, *depths]), np.cumsum(2**depths) - 2**depths
-    return Levels(feature[splits], border[splits], first_level, first_leaf, value), features
+    return features, borders
 
 
 def _starts(runs: Iterable[Sized]) -> np.ndarray:
