@@ -12,7 +12,7 @@ from pyimp.evaluation.models.data import ALL, Replacement, Table
 from pyimp.evaluation.models.evaluators import Head, Insider, Outputs, exact_step, writable
 
 _ROWS = 256  # Rows whose sums stay in the cache.
-_LEAST_STEPS = 64  # Fewer levels do not repay a staircase.
+_LEAST_STEPS = 32  # Fewer levels do not repay a staircase.
 _CELLS = 2**25  # Of the leaves and derived features of the rows in hand.
 
 
@@ -268,12 +268,14 @@ class ObliviousEvaluator(Insider):
         after = self.derived.derive(np.flatnonzero(is_changed), X, columns, values)
         slots = np.where(is_changed, is_changed.cumsum() - 1, -1)[levels.feature]
         sums, asked = np.repeat(sums[:, None], values.shape[1], axis=1), np.flatnonzero(slots >= 0)
-        main = np.bincount(levels.feature[asked], minlength=1).argmax()
-        is_mixed = np.bincount(self.tree[asked], levels.feature[asked] != main, self.n_trees) > 0
-        if len(alone := asked[~is_mixed[self.tree[asked]]]) >= _LEAST_STEPS:
-            steps, asked = self._steps(alone), asked[is_mixed[self.tree[asked]]]
+        feature, tree = levels.feature[asked], self.tree[asked]
+        is_alone = np.bincount(tree, feature != feature[tree.searchsorted(tree)])[tree] == 0
+        climbed = np.bincount(feature[is_alone], minlength=len(before)) >= _LEAST_STEPS
+        for each in np.flatnonzero(climbed):
+            steps = self._steps(own := asked[is_alone & (feature == each)])
             room = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((2, _ROWS), np.uint16)
-            _add_steps(levels, steps, before[main], after[slots[alone[0]]], leaves, sums, room)
+            _add_steps(levels, steps, before[each], after[slots[own[0]]], leaves, sums, room)
+        others = np.flatnonzero(np.bincount(tree[~(is_alone & climbed[feature])]))
         work = np.empty(_ROWS, np.uint16), np.empty((4, _ROWS))
-        _add_changes(levels, np.flatnonzero(np.bincount(self.tree[asked])), slots, after, leaves, sums, work)
+        _add_changes(levels, others, slots, after, leaves, sums, work)
         return sums

@@ -68,6 +68,8 @@ class PipelineEvaluator(Insider):
             return self._prepared(rows, replacement, columns)
         if not len(columns):
             return None
+        if len(donors) == 1 and 8 * donors.size >= len(self.output):  # Then copying whole columns repays.
+            return Replacement(columns, self.output.T[columns].take(donors[0], axis=1), donors)
         if len(donors) > 1:
             donors = donors.repeat([len(each) for each in blocks], axis=0)
         return Replacement(columns, self.output[donors, columns[:, None, None]], donors)
