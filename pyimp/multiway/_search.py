@@ -23,7 +23,7 @@ LAP, PATIENCE = 10, 30
 # A degenerate start has stalled once a lap gains less than this share of its error.
 STALLED_GAIN = 1e-4
 FEW_RESTARTS, RESTARTS = 2, 20
-UNSHAPED_STARTS = 3
+UNSHAPED_STARTS, UNSHAPED_GAIN = 3, 1e-5
 # The best few distinct fits of compressed data, if nearly as good as the best, go on to the full data.
 FINALISTS, FINALIST_MARGIN = 3, 0.05
 WORKING_CELLS = 2**23
@@ -184,7 +184,7 @@ def _shaped_start(problem: Problem, first: np.ndarray, settings: Settings, spare
     relaxed.modes = [
         mode.relaxed() if mode.signed_shape or mode.traps_starts else mode for mode in problem.modes
     ]
-    weights = _leaders(relaxed, Starts.at(first), settings, spare, ROUGH_GAIN, 1).weights
+    weights = _leaders(relaxed, Starts.at(first), settings, spare, UNSHAPED_GAIN, 1).weights
     pairs = list(zip(problem.modes, problem.split(weights[0]), strict=True))
     misfits = [mode.misfits(part).min(axis=0) for mode, part in pairs if mode.signed_shape]
     if misfits and not any(mode.labelled for mode in relaxed.modes):

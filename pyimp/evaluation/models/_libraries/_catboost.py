@@ -16,17 +16,24 @@ _CLASSES = ["CatBoostRegressor", "CatBoostClassifier", "CatBoost"]
 _CLASSIFYING = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 _LABELLING = ("MultiLogloss", "MultiCrossEntropy")
 _RANKING = ("Pair", "Yeti", "Query", "Lambda", "Stochastic", "Group")
+_FEW_ROWS = 256
 
 
 def _recognises(source: Any, final: Any, table: Table) -> bool:
     if len(final.get_leaf_values()) > final.get_tree_leaf_counts().sum():  # Several outputs: no weights then.
         return False
-    count, weights = min(MOST_TREES, final.tree_count_), final.get_leaf_weights()
-    if np.any(weights % 1) or (data := final_input(source, table)) is None:
+    count = min(MOST_TREES, final.tree_count_)
+    if (data := final_input(source, table)) is None:
         return False
-    counts = np.split(weights.astype(np.int64), np.cumsum(final.get_tree_leaf_counts())[:count])
-    leaves = final.calc_leaf_indexes(data, ntree_end=count, thread_count=1).astype(np.int64)
-    return fills_leaves(zip(leaves.T, counts, strict=False))
+    weights, ends = final.get_leaf_weights(), np.cumsum([0, *final.get_tree_leaf_counts()[:count].tolist()])
+
+    def leaves(rows: Any) -> np.ndarray:
+        return final.calc_leaf_indexes(rows, ntree_end=count, thread_count=1).astype(np.int64)
+
+    # CatBoost is slow to read a table. Among new rows, a few will often reach a leaf that was empty.
+    if np.any(weights % 1) or not weights[ends[:-1] + leaves(getattr(data, "iloc", data)[:_FEW_ROWS])].all():
+        return False
+    return fills_leaves(zip(leaves(data).T, np.split(weights.astype(np.int64), ends[1:]), strict=False))
 
 
 def _link(final: Any, objective: str) -> Link | None:
