@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from pyimp._input.cells import KEPT_CELLS, blocks
+from pyimp._runtime.kernels import dot, vector_kernel
 from pyimp.multiway._constrained.modes import Mode
 from pyimp.multiway._search import Problem, Starts
 
@@ -48,8 +49,16 @@ def product_without(matrices: list[np.ndarray], skip: int) -> np.ndarray:
     return functools.reduce(np.multiply, matrices[:skip] + matrices[skip + 1 :])
 
 
-def _error(total: Total, gram: np.ndarray, cross: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.maximum(total + ((gram @ weights - 2 * cross) * weights).sum(axis=(1, 2)), 0)
+@vector_kernel
+def _gains(gram: np.ndarray, cross: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return what each start's weights b take off the sum of squares: 2b'c - b'Gb, over all levels."""
+    gains = np.zeros(len(weights))
+    for s in range(len(weights)):
+        for r in range(weights.shape[1]):
+            gains[s] += 2 * dot(weights[s, r], cross[s, r])
+            for q in range(weights.shape[1]):
+                gains[s] -= gram[s, r, q] * dot(weights[s, r], weights[s, q])
+    return gains
 
 
 def current_weights(factors: list[np.ndarray], last: Starts) -> list[np.ndarray]:
@@ -88,7 +97,8 @@ def sweep_complete(
     patterns, gram = khatri_rao(small), product_without(grams, len(small))
     cross = np.concatenate([times(patterns, block.mT) for _, block in read()], axis=2)
     factors[-1] = modes[-1].solve(gram, cross, current[-1])
-    return np.concatenate(factors, axis=2), _error(total, gram, cross, factors[-1])
+    gains = _gains(gram, cross, np.array(factors[-1], order="C"))
+    return np.concatenate(factors, axis=2), np.maximum(total - gains, 0)
 
 
 class Complete(Problem):

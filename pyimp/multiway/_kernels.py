@@ -2,9 +2,25 @@
 
 import numpy as np
 
-from pyimp._runtime.kernels import kernel, vector_kernel, vector_subroutine
+from pyimp._runtime.kernels import inlined, kernel, vector_kernel, vector_subroutine
 
 LANES = 64
+
+
+@inlined
+def _substitute(lower: np.ndarray, cross: np.ndarray, out: np.ndarray) -> None:
+    """Solve for all levels at once by one Cholesky factor, which has reciprocals on its diagonal."""
+    rank, levels = out.shape
+    for turn in range(2 * rank):  # Down the factor, and then up its transpose.
+        r = turn if turn < rank else 2 * rank - 1 - turn
+        for i in range(levels if turn < rank else 0):
+            out[r, i] = cross[r, i]
+        for q in range(0 if turn < rank else r + 1, r if turn < rank else rank):
+            factor = lower[max(r, q), min(r, q)]
+            for i in range(levels):
+                out[r, i] -= factor * out[q, i]
+        for i in range(levels):
+            out[r, i] *= lower[r, r]
 
 
 @kernel
@@ -18,8 +34,9 @@ def solve_levels(gram: np.ndarray, cross: np.ndarray, allowed: np.ndarray, nonne
     out = np.empty((starts, rank, levels))
     lower, b = np.empty((rank, rank)), np.empty(rank)
     free, factored = np.empty(rank, np.bool_), np.empty(rank, np.bool_)
+    is_shared = gram.shape[1] == 1 and not nonneg and allowed.all()
     for s in range(starts):
-        for i in range(levels):
+        for i in range(1 if is_shared else levels):
             g = i if gram.shape[1] > 1 else 0
             stale = g == i
             for r in range(rank):
@@ -64,6 +81,8 @@ def solve_levels(gram: np.ndarray, cross: np.ndarray, allowed: np.ndarray, nonne
                     break
             for r in range(rank):
                 out[s, r, i] = 0.0 if nonneg and b[r] < 0 else b[r]
+        if is_shared:
+            _substitute(lower, cross[s], out[s])
     return out
 
 

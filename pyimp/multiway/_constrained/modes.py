@@ -141,7 +141,7 @@ class Mode:
             return np.linalg.svd(rows.T, full_matrices=False)[0].T
         rows = (np.abs(rows) if self.nonneg else rows) * self.allowed
         # R scales every start but that of Parafac2's G.
-        return rows if self.name == "G" else rows / np.sqrt((rows * rows).mean(axis=1, keepdims=True))
+        return rows if self.name == "G" else rows / np.sqrt((rows * rows).sum(axis=1)[:, None] / self.size)
 
     def solve(
         self, gram: np.ndarray, cross: np.ndarray, current: np.ndarray, grams: np.ndarray | None = None

@@ -67,16 +67,20 @@ def slots_of(keys: np.ndarray, first_key: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _single(term: Any, value: float) -> np.float32:
-    return np.float32(value if value == value else term.gap)
+def _single(value: float, gap: float) -> np.float32:
+    return np.float32(pick(value == value, value, gap))
 
 
 @inlined
 def _add_term(term: Any, values: np.ndarray, old: np.ndarray, new: np.ndarray) -> None:
-    kind, operand, factor = term.kind, term.operand, term.factor
-    for row in range(len(values)):
-        holds = values[row] == operand if kind == EQUALS else _single(term, values[row]) > operand
-        new[row] = old[row] + np.uint64(np.int64(values[row] if kind == ITSELF else holds)) * factor
+    kind, operand, gap, factor = term.kind, term.operand, term.gap, term.factor
+    if kind == ITSELF:
+        for row in range(len(values)):
+            new[row] = old[row] + np.uint64(np.int64(values[row])) * factor
+    else:
+        for row in range(len(values)):
+            holds = pick(kind == EQUALS, values[row] == operand, _single(values[row], gap) > operand)
+            new[row] = old[row] + pick(holds, factor, np.uint64(0))
 
 
 @kernel
@@ -98,14 +102,15 @@ def _find(
         else:
             count, last = count + 1, term
     if count == 1 and last.kind == EXCEEDS and n_shuffles > 2:  # All shuffles choose between two keys.
-        low, high, operand = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32), last.operand
+        low, high = np.empty(n_rows, np.uint32), np.empty(n_rows, np.uint32)
+        operand, gap = last.operand, last.gap
         for row in range(n_rows):
             low[row] = slots[_search(fixed[row], slots, keys)]
             high[row] = slots[_search(fixed[row] + last.factor, slots, keys)]
         for shuffle in range(n_shuffles):
             own, place = values[given[last.column], shuffle], places[shuffle]
             for row in range(n_rows):
-                place[row] = pick(_single(last, own[row]) > operand, high[row], low[row])
+                place[row] = pick(_single(own[row], gap) > operand, high[row], low[row])
         return
     for shuffle in range(n_shuffles):
         total = fixed
@@ -139,6 +144,7 @@ def _derive(
                     result[row] = found[place[row]]
             else:
                 own = X[term.column] if given[term.column] < 0 else values[given[term.column], shuffle]
+                is_flag, operand, gap = term.kind == EQUALS, term.operand, term.gap
                 for row in range(n_rows):
-                    result[row] = own[row] == term.operand if term.kind == EQUALS else _single(term, own[row])
+                    result[row] = pick(is_flag, np.float32(own[row] == operand), _single(own[row], gap))
     return out
