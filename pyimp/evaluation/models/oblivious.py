@@ -44,7 +44,7 @@ class Steps(NamedTuple):
     As the feature passes a level's border, the bits of the leaf that are not `kept` go from `low` to `high`.
     """
 
-    borders: np.ndarray  # Filled up with infinity.
+    borders: np.ndarray
     ends: np.ndarray
     tree: np.ndarray
     kept: np.ndarray
@@ -152,13 +152,12 @@ def _add_changes(
 
 @inlined
 def _count_below(borders: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
-    """Count the sorted `borders`, one less than a power of two, that each value exceeds."""
+    """Count the `borders` that each value exceeds. In vector lanes, this beats a binary search."""
     for row in range(len(values)):
-        count, step = 0, (len(borders) + 1) >> 1
-        while step:
-            count += pick(values[row] > borders[np.uint32(count + step - 1)], step, 0)
-            step >>= 1
-        counts[row] = count
+        counts[row] = 0
+    for border in borders:
+        for row in range(len(values)):
+            counts[row] += np.uint32(values[row] > border)
 
 
 @lean_kernel
@@ -245,9 +244,8 @@ class ObliviousEvaluator(Insider):
         high = bit.cumsum() - (bit.cumsum() - bit)[tree.searchsorted(tree)]
         masks = np.array([~high[tree.searchsorted(tree, "right") - 1], high - bit, high]).astype(np.uint16)
         borders, counts = np.unique(border, return_counts=True)
-        filled, order = np.full(2 ** len(borders).bit_length() - 1, np.inf, np.float32), border.argsort()
-        filled[: len(borders)] = borders
-        return Steps(filled, counts.cumsum(), tree[order], *masks.take(order, axis=1))
+        order = border.argsort()
+        return Steps(borders, counts.cumsum(), tree[order], *masks.take(order, axis=1))
 
     def replaced(self, rows: slice, replacements: Iterable[Replacement]) -> Iterator[Outputs]:
         intact = writable(*self._intact(rows))
@@ -273,7 +271,7 @@ class ObliviousEvaluator(Insider):
         climbed = np.bincount(feature[is_alone], minlength=len(before)) >= _LEAST_STEPS
         for each in np.flatnonzero(climbed):
             steps = self._steps(own := asked[is_alone & (feature == each)])
-            room = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((2, _ROWS), np.uint16)
+            room = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((2, _ROWS), np.uint32)
             _add_steps(levels, steps, before[each], after[slots[own[0]]], leaves, sums, room)
         others = np.flatnonzero(np.bincount(tree[~(is_alone & climbed[feature])]))
         work = np.empty(_ROWS, np.uint16), np.empty((4, _ROWS))

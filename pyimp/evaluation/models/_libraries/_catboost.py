@@ -25,7 +25,8 @@ def _recognises(source: Any, final: Any, table: Table) -> bool:
     count = min(MOST_TREES, final.tree_count_)
     if (data := final_input(source, table)) is None:
         return False
-    weights, ends = final.get_leaf_weights(), np.cumsum([0, *final.get_tree_leaf_counts()[:count].tolist()])
+    ends = np.cumsum([0, *final.get_tree_leaf_counts()[:count].tolist()])
+    weights = final.get_leaf_weights()[: ends[-1]]
 
     def leaves(rows: Any) -> np.ndarray:
         return final.calc_leaf_indexes(rows, ntree_end=count, thread_count=1).astype(np.int64)
