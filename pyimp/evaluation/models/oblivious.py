@@ -12,7 +12,7 @@ from pyimp.evaluation.models.data import ALL, Replacement, Table
 from pyimp.evaluation.models.evaluators import Head, Insider, Outputs, exact_step, writable
 
 _ROWS = 256  # Rows whose sums stay in the cache.
-_LEAST_STEPS = 32  # Fewer levels do not repay a staircase.
+_LEAST_STEPS, _MOST_LEAVES = 32, 2**10  # Fewer levels, or larger trees, do not repay a staircase.
 _CELLS = 2**25  # Of the leaves and derived features of the rows in hand.
 
 
@@ -160,6 +160,21 @@ def _count_below(borders: np.ndarray, values: np.ndarray, counts: np.ndarray) ->
             counts[row] += np.uint32(values[row] > border)
 
 
+@inlined
+def _climb(
+    steps: Steps, rises: np.ndarray, leaves: np.ndarray, start: int, stop: int, stairs: np.ndarray
+) -> None:
+    """Fill `stairs` with what some rows' sums have risen by above each border, given each step's by leaf."""
+    for place in range(len(steps.ends)):
+        total, below = stairs[place + 1], stairs[place]
+        for row in range(stop - start):
+            total[row] = below[row]
+        for at in range(steps.ends[place - 1] if place else 0, steps.ends[place]):
+            rise, own = rises[at], leaves[steps.tree[at], start:stop]
+            for row in range(len(own)):
+                total[row] += rise[own[row]]
+
+
 @lean_kernel
 def _add_steps(
     levels: Levels,
@@ -168,25 +183,22 @@ def _add_steps(
     after: np.ndarray,
     leaves: np.ndarray,
     sums: np.ndarray,
-    work: tuple[np.ndarray, np.ndarray],
+    work: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Add to the `sums` what trees change when one feature goes from `before` to `after`, (shuffles, rows).
 
     A row's sum is a staircase in that feature. It is built once, and serves any number of shuffles.
     """
-    stairs, counts = work
-    for start in range(0, leaves.shape[1], _ROWS):
-        stop = min(start + _ROWS, leaves.shape[1])
-        for output in range(len(sums)):
-            for place in range(len(steps.ends)):
-                total = stairs[place + 1]
-                for row in range(stop - start):
-                    total[row] = stairs[place, row]
-                for at in range(steps.ends[place - 1] if place else 0, steps.ends[place]):
-                    tree, kept, low, high = steps.tree[at], steps.kept[at], steps.low[at], steps.high[at]
-                    value, own = levels.value[output, levels.first_leaf[tree] :], leaves[tree, start:stop]
-                    for row in range(len(own)):
-                        total[row] += value[own[row] & kept | high] - value[own[row] & kept | low]
+    stairs, rises, counts = work
+    for output in range(len(sums)):
+        for at, tree in enumerate(steps.tree):
+            value, kept = levels.value[output, levels.first_leaf[tree] :], steps.kept[at]
+            for leaf in range(1 << (levels.first_level[tree + 1] - levels.first_level[tree])):
+                rest = np.uint16(leaf) & kept
+                rises[at, leaf] = value[rest | steps.high[at]] - value[rest | steps.low[at]]
+        for start in range(0, leaves.shape[1], _ROWS):
+            stop = min(start + _ROWS, leaves.shape[1])
+            _climb(steps, rises, leaves, start, stop, stairs)
             _count_below(steps.borders, before[start:stop], counts[0])
             for shuffle in range(len(after)):
                 _count_below(steps.borders, after[shuffle, start:stop], counts[1])
@@ -212,6 +224,7 @@ class ObliviousEvaluator(Insider):
             np.rint(offset[:, None] / step) * step,
         )
         self.tree = np.repeat(np.arange(self.n_trees), np.diff(levels.first_level))
+        self.most_leaves = 2 ** int(np.diff(levels.first_level).max(initial=0))
         self.reads = derived.reads(table.n_columns)
         self.capacity = max(512, min(2**16, _CELLS // (self.n_trees + self.reads.shape[1])))
 
@@ -269,9 +282,11 @@ class ObliviousEvaluator(Insider):
         feature, tree = levels.feature[asked], self.tree[asked]
         is_alone = np.bincount(tree, feature != feature[tree.searchsorted(tree)])[tree] == 0
         climbed = np.bincount(feature[is_alone], minlength=len(before)) >= _LEAST_STEPS
+        climbed &= self.most_leaves <= _MOST_LEAVES
         for each in np.flatnonzero(climbed):
             steps = self._steps(own := asked[is_alone & (feature == each)])
-            room = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((2, _ROWS), np.uint32)
+            stairs, rises = np.zeros((len(steps.ends) + 1, _ROWS)), np.empty((len(own), self.most_leaves))
+            room = stairs, rises, np.empty((2, _ROWS), np.uint32)
             _add_steps(levels, steps, before[each], after[slots[own[0]]], leaves, sums, room)
         others = np.flatnonzero(np.bincount(tree[~(is_alone & climbed[feature])]))
         work = np.empty(_ROWS, np.uint16), np.empty((4, _ROWS))
