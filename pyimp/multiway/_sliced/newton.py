@@ -247,7 +247,8 @@ def minimise(
             _model(H, now, known, caution, equations)
             if not _solve(equations, nonneg, trial, room[0]):
                 _model(H, now, known, caution, equations)
-                gram, cross = equations[:, :rank].T.copy()[None], equations[:, rank].copy()[None]
+                gram = equations[:, :rank].T.copy().reshape(1, LANES, rank, rank)
+                cross = equations[:, rank].copy().reshape(1, rank, LANES)
                 trial = solve_levels(gram, cross, np.ones((rank, LANES), np.bool_), nonneg)[0]
             _finish(trial, now, caution, moving, good, room)
             if not moving.any():
