@@ -9,6 +9,7 @@ import pandas as pd
 
 from pyimp._input.options import check_choice, check_number
 from pyimp._runtime.wording import position
+from pyimp.evaluation.result import named
 from pyimp.workflow._result import CPFAResult
 
 _STATISTICS: dict[str, Any] = {"min": np.min, "mean": np.mean, "median": np.median}
@@ -27,7 +28,7 @@ def feature_keys(result: CPFAResult, **inner: Any) -> pd.DataFrame:
         strict=True,
     )
     keys = {"nfac": nfac, "feature": feature, **dict(zip(inner, levels, strict=True))}
-    return pd.DataFrame(keys | {"name": pd.Index(names, tupleize_cols=False), "flag": marks})
+    return named(names, **keys, flag=marks)[[*keys, "name", "flag"]]
 
 
 def screen(

@@ -177,8 +177,7 @@ class Mode:
     def _backfit(self, gram: np.ndarray, cross: np.ndarray, weights: np.ndarray, passes: int) -> np.ndarray:
         """Fit each component in turn to what the others leave."""
         sizes = gram.diagonal(axis1=1, axis2=2)[..., None]
-        sizes = np.where(sizes > 0, sizes, np.inf)
-        others, cross = gram / sizes * self._off_diagonal, cross / sizes
+        others, cross = divide(gram, sizes) * self._off_diagonal, divide(cross, sizes)
         # Where R backfits too, its stopping rule is used; elsewhere it finds the exact optimum.
         tol = 1e-10 if "U" in self.parts or self.labelled else 1e-24
         rows, moving = weights.copy(), np.arange(len(weights))

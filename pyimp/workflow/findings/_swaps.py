@@ -136,7 +136,7 @@ def _by_columns(test: Values, axis: int, members: csr_array, projection: SlicePr
     """Swap each level's term of the sums of every row of the slices."""
     patterns, n_rows = projection.patterns, sum(map(len, test))
     columns = members[:, np.indices(test[0].shape[1:])[axis - 1].ravel()]
-    parts = list(chunks(members.shape[0], max(_CACHED_CELLS // (n_rows * len(patterns)), 64)))
+    parts = chunks(members.shape[0], max(_CACHED_CELLS // (n_rows * len(patterns)), 64))
     sums = [vstack([columns[part] * each for each in patterns], format="csr") for part in parts]
 
     def run(cycle: np.ndarray) -> Swaps:

@@ -53,7 +53,7 @@ class Classes(Task):
         return y
 
     def targets(self, y: np.ndarray) -> np.ndarray:
-        return np.eye(len(self.labels))[y]
+        return np.eye(len(self.labels)).take(y, axis=0)
 
     def check_training(self, y: np.ndarray, where: str) -> None:
         counts = np.bincount(y, minlength=len(self.labels))
@@ -73,8 +73,10 @@ class Classes(Task):
         self, truth: np.ndarray, predicted: np.ndarray, probabilities: np.ndarray | None = None
     ) -> np.ndarray:
         truth = self.targets(truth) if truth.ndim == 1 else np.array(truth, dtype=np.float64, order="C")
-        codes = np.array(predicted, dtype=np.int64, order="C").reshape(-1, len(truth))
-        counts, more = _tabulate(truth, codes)
+        codes = predicted.reshape(-1, len(truth))
+        counts, more = truth.T @ self.targets(codes), np.full((len(codes), 3), np.nan)
+        with np.errstate(invalid="ignore"):
+            more[:, 0] = (counts.diagonal(axis1=1, axis2=2) / truth.sum(axis=0)).mean(axis=1)
         if probabilities is not None:
             columns = np.ascontiguousarray(probabilities.mT, np.float64).reshape(len(codes), *truth.T.shape)
             # Rounding must not rank probabilities that are equal.
@@ -99,21 +101,6 @@ class Classes(Task):
     def high_side(self, y: np.ndarray, values: np.ndarray) -> Any:
         """Return the class with the highest mean."""
         return self.labels[pd.Series(values).groupby(y).mean().idxmax()]
-
-
-@kernel
-def _tabulate(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the confusion matrix of each set of predictions, and its balanced accuracy before two NaN."""
-    n_rows, n_classes = truth.shape
-    counts, more = np.zeros((len(predicted), n_classes, n_classes)), np.full((len(predicted), 3), np.nan)
-    for at in range(len(predicted)):
-        more[at, 0] = 0.0
-        for k in range(n_classes):
-            for row in range(n_rows):
-                counts[at, k, predicted[at, row]] += truth[row, k]
-            more[at, 0] += counts[at, k, k] / counts[at, k].sum()
-        more[at, 0] /= n_classes
-    return counts, more
 
 
 @kernel
