@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -344,3 +346,17 @@ def test_the_test_allows_for_samples_that_follow_each_other_in_time():
     assert "serial correlation" in levels.notes[-1]
     assert np.mean(rejected, axis=0)[0] > 0.6
     assert holds_level(np.mean(rejected, axis=0)[1:].mean(), 100)
+
+
+@pytest.mark.parametrize("has_residuals", [True, False])
+def test_one_changed_slice_among_many_is_refused(has_residuals):
+    X, y = slices((6, 8))
+    result = pyimp.cpfa(X, y, model="parafac2", nstart=2, **QUICK | {"nrep": 1, "ratio": 0.5})
+    replication = result.replications[0]
+    if not has_residuals:  # As in a file of version 1.
+        replication.features[2] = dataclasses.replace(replication.features[2], residuals=None)
+    pyimp.cell_effects(result, X)
+    X[replication.test[0]] *= 1.5
+
+    with pytest.raises(ValueError, match="not the data"):
+        pyimp.cell_effects(result, X)

@@ -13,6 +13,8 @@ from pyimp.multiway._constrained.modes import polar
 from pyimp.multiway._constrained.shapes import Shape
 from pyimp.multiway._kernels import orthonormalise, solve_levels
 from pyimp.multiway._sliced import newton
+from pyimp.multiway._sliced.placing import Placer
+from pyimp.multiway._sliced.stack import Stack
 
 seeds = st.integers(0, 10**6)
 
@@ -123,3 +125,19 @@ def test_newton_steps_end_in_a_minimum_of_numpys_nuclear_norm(rank, nonneg):
     for c, own in zip(weights.T[is_smooth], scores[is_smooth], strict=True):
         nearby = c + 1e-4 * rng.normal(size=(20, rank))
         assert min(error(each, own) for each in (abs(nearby) if nonneg else nearby)) > error(c, own)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_weight_of_a_placed_slice_is_left_at_0_that_should_rise(seed):
+    rng = np.random.default_rng(seed)
+    G, B, slices = rng.normal(size=(5, 5)), rng.normal(size=(8, 5)), rng.normal(size=(1000, 6, 8))
+    H = (G.T @ G) * (B.T @ B)
+
+    weights = Placer(G, B.T, True, np.ones(5), 0.0).project(Stack.of(slices, Constraint())).intact
+
+    def errors(c):
+        return (c @ H * c).sum(axis=1) - 2 * np.linalg.norm(slices @ B * c[:, None] @ G.T, "nuc", axis=(1, 2))
+
+    assert np.sum(np.sum(weights == 0, axis=1) > 1) > 10
+    for step in 1e-4 * np.eye(5):
+        assert np.all(errors(weights + step) > errors(weights))

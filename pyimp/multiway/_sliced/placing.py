@@ -150,7 +150,18 @@ class Placer:
         sizes = np.sqrt(np.abs(np.einsum("ar,ab...,br->r...", unmix, moments, unmix)))
         first, error = self._newton(moments, sizes, NEWTON_STEPS)
         second, other = self._newton(moments, np.broadcast_to(self.centre, sizes.T.shape).T, NEWTON_STEPS)
-        return np.where(other < error - 1e-9 * np.abs(error), second, first)
+        is_lower = other < error - 1e-9 * np.abs(error)
+        weights, error = np.where(is_lower, second, first), np.where(is_lower, other, error)
+        # Two weights at 0 make a kink, where the gradient can hide that one of them alone should rise.
+        for component in range(len(weights)):
+            if (stuck := (weights[component] == 0) & (np.sum(weights == 0, axis=0) > 1)).any():
+                start = weights[:, stuck]
+                start[component] = 1e-3 * np.abs(start).max(axis=0)
+                found, lower = self._newton(moments[:, :, stuck], start, NEWTON_STEPS)
+                is_lower = lower < error[stuck] - 1e-9 * np.abs(lower)
+                weights[:, stuck] = np.where(is_lower, found, weights[:, stuck])
+                error[stuck] = np.where(is_lower, lower, error[stuck])
+        return weights
 
     def _newton(self, moments: np.ndarray, start: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
         rank, weights = len(start), np.array(start, order="C")

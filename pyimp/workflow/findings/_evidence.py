@@ -56,11 +56,13 @@ def _reproduces(replication: Replication, nfac: int, values: Values) -> bool:
     features, ids = replication.features[nfac], np.r_[replication.train, replication.test]
     known = features.sample_weights(nfac, np.arange(len(ids)), len(ids))
     samples, count = replication.preprocessor.transform(take(values, ids)), len(replication.train)
-    is_close = np.abs(features.model.transform(samples[count:]) - known[count:]) <= 1e-4 * np.abs(known).max()
-    if np.mean(~is_close.all(axis=1)) > STRAY_SHARE * features.model.ragged:
+    recorded, close = known[count:], 1e-4 * np.abs(known).max()
+    strays = ~(np.abs(features.model.transform(samples[count:]) - recorded) <= close).all(axis=1)
+    if strays.mean() > STRAY_SHARE * features.model.ragged:
         return False
     if features.residuals is None:
-        return True
+        # Nothing else would show a changed sample. But a weight of 0.1.0 could stick at 0, and now moves on.
+        return bool((np.abs(recorded[strays]) <= close).any(axis=1).all())
     rounding = 1e-12 * np.nanmean(samples[0] ** 2)
     residuals = mean_squared_residuals(features.model, samples, known)
     return np.allclose(residuals, features.residuals, 1e-5, rounding, equal_nan=True)

@@ -64,7 +64,8 @@ def swaps(fit: Fit, values: Values, axis: int, members: csr_array) -> Swapper:
     elif (projection := model.projection(np.reshape(test, (len(test), -1)))) is not None:
         quickly = _by_sums(np.asarray(test), axis, members, projection)
     # Samples that depart from the shortcut are projected plainly, and all are if those are many.
-    if quickly is None or (differ := _differences(quickly, test, axis, members, fit)).mean() > STRAY_SHARE:
+    most = STRAY_SHARE * model.ragged
+    if quickly is None or (differ := _differences(quickly, test, axis, members, fit)).mean() > most:
         return _plainly(test, axis, members, model.transform)
     if not differ.any():
         return quickly
@@ -167,4 +168,5 @@ def _differences(quickly: Swapper, test: Values, axis: int, members: csr_array, 
     part, weights = next(quickly(cycle))
     block = int(np.abs(weights - intact).sum(axis=(1, 2)).argmax())
     plain = next(_plainly(test, axis, members[part][[block]], model.transform)(cycle))[1][0]
-    return ~(np.abs(weights[block] - plain) <= 1e-4 * np.ptp(intact, axis=1, keepdims=True)).all(axis=0)
+    share = 1e-4 if model.ragged else 1e-6  # The filling of a slice's gaps itself stops at 1e-6.
+    return ~(np.abs(weights[block] - plain) <= share * np.ptp(intact, axis=1, keepdims=True)).all(axis=0)
